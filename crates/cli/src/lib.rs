@@ -1,0 +1,1 @@
+//! Tells you about every new version on npm, once, within seconds.

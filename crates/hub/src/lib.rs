@@ -1,0 +1,1 @@
+//! Construct Hub's formats: stored state, ingestion message and canary.

@@ -1,0 +1,1 @@
+//! Readers for deny lists, licence lists and lockfiles.

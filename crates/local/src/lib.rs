@@ -1,0 +1,1 @@
+//! The ports on SQLite and the file system.

@@ -1,0 +1,1 @@
+//! HTTP clients for npm's feed and registry, and the streaming packument reader.
