@@ -1,0 +1,94 @@
+//! When to start nothing new and to stop waiting for npm.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::channel::oneshot;
+use futures::future::{Either, FutureExt, Shared, pending, select};
+
+use crate::ports::Clock;
+
+/// A flag that is raised once and can be awaited.
+#[derive(Clone)]
+pub struct Signal {
+    sender: Arc<Mutex<Option<oneshot::Sender<()>>>>,
+    raised: Shared<oneshot::Receiver<()>>,
+}
+
+impl Default for Signal {
+    fn default() -> Self {
+        let (sender, receiver) = oneshot::channel();
+        Self { sender: Arc::new(Mutex::new(Some(sender))), raised: receiver.shared() }
+    }
+}
+
+impl Signal {
+    pub fn raise(&self) {
+        crate::locked(&self.sender).take();
+    }
+
+    pub fn is_raised(&self) -> bool {
+        crate::locked(&self.sender).is_none()
+    }
+
+    pub async fn wait(&self) {
+        let _ = self.raised.clone().await;
+    }
+}
+
+/// Passes at a set time or when a signal is raised. What must follow, such as saving, happens after it,
+/// so a caller with a hard limit sets it that much earlier.
+#[derive(Clone)]
+pub struct Deadline {
+    clock: Arc<dyn Clock>,
+    at: Option<Duration>,
+    stop: Signal,
+}
+
+impl Deadline {
+    pub fn after(clock: Arc<dyn Clock>, duration: Duration) -> Self {
+        Self::on(clock, Signal::default()).at_most(duration)
+    }
+
+    pub fn on(clock: Arc<dyn Clock>, stop: Signal) -> Self {
+        Self { clock, at: None, stop }
+    }
+
+    /// This deadline, or `duration` from now if that is sooner.
+    pub fn at_most(&self, duration: Duration) -> Self {
+        let limit = self.clock.monotonic() + duration;
+        Self { at: Some(self.at.map_or(limit, |at| at.min(limit))), ..self.clone() }
+    }
+
+    pub fn remaining(&self) -> Option<Duration> {
+        self.at.map(|at| at.saturating_sub(self.clock.monotonic()))
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.stop.is_raised() || self.remaining() == Some(Duration::ZERO)
+    }
+
+    /// `None` if the deadline came first, in which case the work is dropped.
+    pub async fn within<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        if self.has_passed() {
+            return None;
+        }
+        let timer = async {
+            match self.remaining() {
+                Some(remaining) => self.clock.sleep(remaining).await,
+                None => pending().await,
+            }
+        };
+        let (timer, stop) = (pin!(timer), pin!(self.stop.wait()));
+        match select(pin!(work), select(timer, stop)).await {
+            Either::Left((output, _)) => Some(output),
+            Either::Right(_) => None,
+        }
+    }
+
+    /// False if the deadline came first.
+    pub async fn sleep(&self, duration: Duration) -> bool {
+        self.within(self.clock.sleep(duration)).await.is_some()
+    }
+}

@@ -1,0 +1,88 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{PortError, PortResult};
+use crate::event::{Delivery, Event};
+use crate::filters::{AllowAll, Policy};
+
+/// What a sink took. A failure part-way must still report what went before it, or that would be repeated.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Handover {
+    /// One for each delivery.
+    pub accepted: Vec<bool>,
+    /// Why, if any was not accepted.
+    pub error: Option<PortError>,
+}
+
+impl Handover {
+    /// For a sink that takes all or nothing.
+    pub fn whole(count: usize, result: PortResult<()>) -> Self {
+        Self { accepted: vec![result.is_ok(); count], error: result.err() }
+    }
+
+    pub fn into_result(self) -> PortResult<()> {
+        match self.error {
+            Some(error) => Err(error),
+            None if self.accepted.contains(&false) => {
+                Err(PortError::Transient("the sink refused an event".into()))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+pub trait Sink: Send + Sync {
+    /// Takes any number, in order. An accepted event is out of our hands: written, or durably queued.
+    async fn deliver(&self, deliveries: &[Delivery]) -> Handover;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placed {
+    /// A path or an `s3://` URL.
+    pub location: String,
+    /// A digest of the bytes that this store's sink needs, as Construct Hub's does.
+    pub digest: Option<String>,
+}
+
+#[async_trait]
+pub trait Staging: Send + Sync {
+    /// No name, version or URL places the file outside the target or on top of another version's file.
+    async fn begin(&self, event: &Event) -> PortResult<Box<dyn Upload>>;
+}
+
+/// Holds a bounded amount in memory. Nothing is visible before `commit`, even if it is dropped.
+#[async_trait]
+pub trait Upload: Send {
+    async fn write(&mut self, piece: Bytes) -> PortResult<()>;
+    /// Makes the file durable and visible, replacing an earlier copy of the same version.
+    async fn commit(self: Box<Self>) -> PortResult<Placed>;
+    async fn abort(self: Box<Self>);
+}
+
+#[async_trait]
+pub trait Webhook: Send + Sync {
+    /// One attempt. Anything but a 2xx is an error, whose text holds no secret.
+    async fn post(&self, event: &Event) -> Result<(), String>;
+}
+
+#[async_trait]
+pub trait PolicySource: Send + Sync {
+    /// The lists as they are now. One that cannot be read is an error, never an empty list.
+    async fn load(&self) -> PortResult<Arc<dyn Policy>>;
+}
+
+#[async_trait]
+impl PolicySource for AllowAll {
+    async fn load(&self) -> PortResult<Arc<dyn Policy>> {
+        Ok(Arc::new(Self))
+    }
+}
+
+pub trait WatchList: Send + Sync {
+    /// The names as last understood. Cheap, and the same `Arc` for as long as they are unchanged.
+    fn names(&self) -> Arc<BTreeSet<String>>;
+}

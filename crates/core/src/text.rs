@@ -1,0 +1,60 @@
+//! Keeps publishers' text inert wherever it is written.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use serde::Serialize;
+
+/// Characters that steer a terminal, end a line for some reader, reorder text, or that SQS refuses.
+fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// The text with every active character written as `\uXXXX`.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_active) {
+        return Cow::Borrowed(text);
+    }
+    let mut inert = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_active(c) {
+            let _ = write!(inert, "\\u{:04x}", u32::from(c));
+        } else {
+            inert.push(c);
+        }
+    }
+    Cow::Owned(inert)
+}
+
+/// One line of JSON, without the newline. It decodes to the same value as plain JSON would.
+pub fn json_line(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("our types have only string keys");
+    match printable(&json) {
+        Cow::Borrowed(_) => json,
+        Cow::Owned(escaped) => escaped,
+    }
+}
+
+/// At most `max` bytes of the text, ending on a whole character.
+pub fn cut(text: &str, max: usize) -> &str {
+    &text[..text.floor_char_boundary(max)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_holds_no_active_character_and_keeps_its_meaning() {
+        let hostile = "a\u{1b}[2J\u{9b}b\n\0\u{7f}\u{2028}\u{202e}\u{ffff}é";
+        let line = json_line(&hostile);
+        assert!(!line.contains(is_active), "{line:?}");
+        assert_eq!(serde_json::from_str::<String>(&line).unwrap(), hostile);
+    }
+
+    #[test]
+    fn a_cut_never_splits_a_character() {
+        assert_eq!(cut("aé", 2), "a");
+        assert_eq!(cut("aé", 9), "aé");
+    }
+}
