@@ -1,1 +1,20 @@
-//! HTTP clients for npm's feed and registry, and the streaming packument reader.
+//! HTTP clients for npm's feed, registry and tarballs and for webhooks, and the streaming packument reader.
+
+mod body;
+mod feed;
+mod http;
+mod reader;
+mod registry;
+mod status;
+mod tarballs;
+mod urls;
+mod webhook;
+
+pub use feed::{FeedClient, read_page};
+pub use http::{Http, Limits, SetupError, USER_AGENT};
+pub use reader::{PackumentReader, ReadError};
+pub use registry::RegistryClient;
+pub use tarballs::TarballClient;
+pub use url::Url;
+pub use urls::{DEFAULT_FEED_URL, parse_url, redacted};
+pub use webhook::WebhookClient;

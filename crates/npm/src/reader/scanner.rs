@@ -1,0 +1,247 @@
+//! A JSON scanner that is fed in pieces and never recurses.
+//!
+//! It checks the syntax of the containers that its visitor enters. In all others it only counts brackets
+//! outside strings, so neither their depth nor their content can matter.
+
+use super::ReadError;
+use super::text::{Carry, Text};
+
+/// A value's type, as its first byte tells it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Object,
+    Array,
+    String,
+    Number,
+    True,
+    False,
+    Null,
+}
+
+/// Names the values that it cares about. Any other is skipped.
+pub(super) trait Visitor {
+    type Node: Copy;
+    const ROOT: Self::Node;
+
+    fn member(&mut self, object: Self::Node, key: Text<'_>) -> Option<Self::Node>;
+    fn element(&self, array: Self::Node) -> Option<Self::Node>;
+    /// A value starts. True asks to enter a container, or for a string's text.
+    fn begin(&mut self, node: Self::Node, kind: Kind) -> bool;
+    fn string(&mut self, node: Self::Node, text: Text<'_>);
+    /// An entered container ends.
+    fn end(&mut self, node: Self::Node);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Expect {
+    Root,
+    FirstKey,
+    Key,
+    Colon,
+    FirstElement,
+    Value,
+    CommaOrEnd,
+    Nothing,
+}
+
+/// What a piece ended in the middle of.
+#[derive(Clone, Copy, PartialEq)]
+enum Within {
+    Structure,
+    Key,
+    WantedString,
+    Literal,
+    /// `depth` brackets are open. At depth 0 it is a lone string.
+    Skipped {
+        depth: u64,
+        in_string: bool,
+    },
+}
+
+pub(super) struct Scanner<V: Visitor> {
+    visitor: V,
+    /// The entered containers.
+    open: Vec<(V::Node, Kind)>,
+    /// What the coming or current value is to the visitor.
+    node: Option<V::Node>,
+    expect: Expect,
+    within: Within,
+    /// The last piece ended on a backslash that escapes the next byte.
+    mid_escape: bool,
+    carry: Carry,
+    offset: u64,
+}
+
+impl<V: Visitor> Scanner<V> {
+    pub(super) fn new(visitor: V) -> Self {
+        Self {
+            visitor,
+            open: Vec::new(),
+            node: Some(V::ROOT),
+            expect: Expect::Root,
+            within: Within::Structure,
+            mid_escape: false,
+            carry: Carry::default(),
+            offset: 0,
+        }
+    }
+
+    pub(super) fn push(&mut self, piece: &[u8]) -> Result<(), ReadError> {
+        let mut at = 0;
+        while at < piece.len() {
+            at = match self.within {
+                Within::Structure => self.structure(piece, at)?,
+                Within::Key | Within::WantedString => self.string(piece, at),
+                Within::Literal => self.literal(piece, at),
+                Within::Skipped { depth, in_string } => self.skip(piece, at, depth, in_string),
+            };
+        }
+        self.offset += piece.len() as u64;
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Result<V, ReadError> {
+        if self.expect == Expect::Nothing { Ok(self.visitor) } else { Err(ReadError::CutOff) }
+    }
+
+    /// Reads punctuation, up to and including the first byte of a key or value that is not entered.
+    fn structure(&mut self, piece: &[u8], mut at: usize) -> Result<usize, ReadError> {
+        while let (Within::Structure, Some(&byte)) = (self.within, piece.get(at)) {
+            let understood = match (self.expect, byte) {
+                (Expect::FirstKey | Expect::Key, b'"') => {
+                    (self.within, self.expect) = (Within::Key, Expect::Colon);
+                    true
+                }
+                (Expect::Colon, b':') => {
+                    self.expect = Expect::Value;
+                    true
+                }
+                (Expect::CommaOrEnd, b',') => self.next_in_container(),
+                (Expect::CommaOrEnd | Expect::FirstKey, b'}') => self.close(Kind::Object),
+                (Expect::CommaOrEnd | Expect::FirstElement, b']') => self.close(Kind::Array),
+                (_, b' ' | b'\t' | b'\n' | b'\r') => true,
+                (Expect::Value | Expect::FirstElement, _) | (Expect::Root, b'{') => self.begin_value(byte),
+                (Expect::Root, _) => return Err(ReadError::NotAnObject),
+                _ => false,
+            };
+            if !understood {
+                return Err(ReadError::Syntax(self.offset + at as u64));
+            }
+            at += 1;
+        }
+        Ok(at)
+    }
+
+    fn next_in_container(&mut self) -> bool {
+        match self.open.last() {
+            Some(&(array, Kind::Array)) => {
+                (self.node, self.expect) = (self.visitor.element(array), Expect::Value)
+            }
+            Some(_) => self.expect = Expect::Key,
+            None => return false,
+        }
+        true
+    }
+
+    fn close(&mut self, closed: Kind) -> bool {
+        let Some((node, _)) = self.open.pop_if(|(_, kind)| *kind == closed) else { return false };
+        self.visitor.end(node);
+        self.expect = if self.open.is_empty() { Expect::Nothing } else { Expect::CommaOrEnd };
+        true
+    }
+
+    fn begin_value(&mut self, first: u8) -> bool {
+        let kind = match first {
+            b'"' => Kind::String,
+            b'{' => Kind::Object,
+            b'[' => Kind::Array,
+            b't' => Kind::True,
+            b'f' => Kind::False,
+            b'n' => Kind::Null,
+            b'-' | b'0'..=b'9' => Kind::Number,
+            _ => return false,
+        };
+        self.expect = Expect::CommaOrEnd;
+        match (self.node.filter(|node| self.visitor.begin(*node, kind)), kind) {
+            (Some(object), Kind::Object) => {
+                self.open.push((object, kind));
+                self.expect = Expect::FirstKey;
+            }
+            (Some(array), Kind::Array) => {
+                self.open.push((array, kind));
+                (self.node, self.expect) = (self.visitor.element(array), Expect::FirstElement);
+            }
+            (Some(_), Kind::String) => self.within = Within::WantedString,
+            (None, Kind::String) => self.within = Within::Skipped { depth: 0, in_string: true },
+            (None, Kind::Object | Kind::Array) => {
+                self.within = Within::Skipped { depth: 1, in_string: false }
+            }
+            _ => self.within = Within::Literal,
+        }
+        true
+    }
+
+    fn literal(&mut self, piece: &[u8], at: usize) -> usize {
+        let ends = |byte: &u8| !byte.is_ascii_alphanumeric() && !matches!(byte, b'+' | b'-' | b'.');
+        let Some(length) = piece[at..].iter().position(ends) else { return piece.len() };
+        self.within = Within::Structure;
+        at + length
+    }
+
+    fn string(&mut self, piece: &[u8], at: usize) -> usize {
+        let mut escaped = false;
+        let Some(quote) = closing_quote(piece, at, &mut self.mid_escape, &mut escaped) else {
+            self.carry.keep(&piece[at..]);
+            return piece.len();
+        };
+        let text = self.carry.complete(&piece[at..quote], escaped);
+        match (self.within, self.open.last(), self.node) {
+            (Within::Key, Some(&(object, _)), _) => self.node = self.visitor.member(object, text),
+            (Within::WantedString, _, Some(node)) => self.visitor.string(node, text),
+            _ => {}
+        }
+        self.carry.clear();
+        self.within = Within::Structure;
+        quote + 1
+    }
+
+    fn skip(&mut self, piece: &[u8], mut at: usize, mut depth: u64, mut in_string: bool) -> usize {
+        while in_string || depth > 0 {
+            if in_string {
+                let Some(quote) = closing_quote(piece, at, &mut self.mid_escape, &mut false) else { break };
+                (at, in_string) = (quote + 1, false);
+                continue;
+            }
+            match piece.get(at) {
+                Some(b'"') => in_string = true,
+                Some(b'{' | b'[') => depth += 1,
+                Some(b'}' | b']') => depth -= 1,
+                Some(_) => {}
+                None => break,
+            }
+            at += 1;
+        }
+        if in_string || depth > 0 {
+            self.within = Within::Skipped { depth, in_string };
+            return piece.len();
+        }
+        self.within = Within::Structure;
+        at
+    }
+}
+
+/// Where the string that `at` lies in ends, if it does so in this piece. Sets `escaped` on meeting a backslash.
+#[inline]
+fn closing_quote(piece: &[u8], mut at: usize, mid_escape: &mut bool, escaped: &mut bool) -> Option<usize> {
+    at += usize::from(std::mem::take(mid_escape));
+    while let Some(rest) = piece.get(at..) {
+        at += memchr::memchr2(b'"', b'\\', rest)?;
+        if piece[at] == b'"' {
+            return Some(at);
+        }
+        *escaped = true;
+        at += 2;
+    }
+    *mid_escape = true;
+    None
+}
