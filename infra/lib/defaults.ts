@@ -1,0 +1,38 @@
+import { Duration } from 'aws-cdk-lib';
+import type { FunctionRole } from './props';
+
+/** Megabytes. Lambda bills by these, and gives CPU in proportion. */
+export const MEMORY: Readonly<Record<FunctionRole, number>> = {
+  follower: 128,
+  processor: 256,
+  auditor: 128,
+  stager: 256,
+  migrate: 1024,
+  canary: 128,
+  restager: 128,
+};
+
+export const FUNCTION_ROLES = Object.keys(MEMORY) as readonly FunctionRole[];
+
+export const WINDOW = Duration.hours(6);
+export const POLL_INTERVAL = Duration.seconds(5);
+export const RECHECK_BASE = Duration.seconds(30);
+export const GIVE_UP_AFTER = Duration.hours(24);
+export const BATCH_TIMEOUT = Duration.minutes(5);
+
+export const FOLLOWER_PERIOD = Duration.minutes(5);
+export const AUDITOR_PERIOD = Duration.minutes(15);
+
+/** The longest that SQS keeps a message. */
+export const QUEUE_RETENTION = Duration.days(14);
+
+export const STATE_KEY = 'npmtail/follower-state.gz';
+export const STAGED_PREFIX = 'staged/';
+export const GIVE_UP_INDEX = 'flagged';
+
+/** Construct Hub's own objects in its staging bucket. We only ever read them. */
+export const UPSTREAM_KEYS = {
+  marker: 'couchdb-last-transaction-id.2',
+  knownVersions: 'couchdb-known-versions.2',
+  followerState: 'couchdb-follower-state',
+} as const;

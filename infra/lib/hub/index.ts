@@ -1,0 +1,1 @@
+export { NpmtailSource, type NpmtailSourceProps } from './source';

@@ -1,0 +1,3 @@
+export type { GiveUpReason } from './metrics';
+export { Npmtail } from './npmtail';
+export type * from './props';

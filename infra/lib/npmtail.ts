@@ -1,0 +1,120 @@
+import { Duration, Stack } from 'aws-cdk-lib';
+import { type Alarm, AlarmStatusWidget, Dashboard } from 'aws-cdk-lib/aws-cloudwatch';
+import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
+import type { ITable } from 'aws-cdk-lib/aws-dynamodb';
+import type { IGrantable } from 'aws-cdk-lib/aws-iam';
+import type { IFunction } from 'aws-cdk-lib/aws-lambda';
+import type { IBucket } from 'aws-cdk-lib/aws-s3';
+import { type IQueue, QueueEncryption } from 'aws-cdk-lib/aws-sqs';
+import { Construct } from 'constructs';
+import { acknowledge } from './access';
+import { addAlarms } from './alarms';
+import { checkInteger, checkUrl, refuse } from './checks';
+import { listInBucket } from './lists';
+import { withMetrics } from './metrics';
+import { addDiscoveryOutputs, grantOperator } from './operator';
+import { Pipeline } from './pipeline';
+import type { NpmtailProps } from './props';
+import { resolveSettings } from './settings';
+import { durableQueue, OLD_STATE_RULE, privateBucket, stagedRule } from './stores';
+import { pipelineWidgets } from './widgets';
+
+/** Follows npm, and sends an event for every new version to `versionsQueue`. */
+export class Npmtail extends withMetrics(Construct) {
+  /** `npmtail/<name>`. */
+  public readonly metricsNamespace: string;
+  /** One JSON event per message. Reading it is up to you. */
+  public readonly versionsQueue: IQueue;
+  /** With staging, holds the verified tarballs under `staged/`. */
+  public readonly stageBucket?: IBucket;
+  public readonly stateBucket: IBucket;
+  public readonly knownVersionsTable: ITable;
+  public readonly requestQueue: IQueue;
+  public readonly deadLetterQueue: IQueue;
+  public readonly follower: IFunction;
+  public readonly processor: IFunction;
+  public readonly auditor: IFunction;
+  /** Exists with staging or a webhook. */
+  public readonly stager?: IFunction;
+  /** By their names in the runbook, such as `Follower/NotRunning`. */
+  public readonly alarms: ReadonlyMap<string, Alarm>;
+  public readonly dashboard?: Dashboard;
+
+  private readonly pipeline: Pipeline;
+
+  public constructor(scope: Construct, id: string, props: NpmtailProps) {
+    super(scope, id);
+    checkDelivery(props);
+    const settings = resolveSettings(this, props);
+    const { staging, denyList, licenseList, migrateFrom } = props;
+
+    this.metricsNamespace = `npmtail/${settings.name}`;
+    this.versionsQueue = props.versionsQueue ?? this.addVersionsQueue();
+    this.stateBucket = privateBucket(this, 'State', { versioned: true, lifecycleRules: [OLD_STATE_RULE] });
+    this.stageBucket =
+      staging && privateBucket(this, 'Staged', { lifecycleRules: [stagedRule(staging.retention)] });
+    this.pipeline = new Pipeline(this, settings, {
+      metricsNamespace: this.metricsNamespace,
+      alarmPrefix: `${settings.name}/`,
+      scheduleId: 'FollowerSchedule',
+      queueEncryption: QueueEncryption.SQS_MANAGED,
+      stateBucket: this.stateBucket,
+      stageBucket: this.stageBucket,
+      sink: { kind: 'VERSIONS', queue: this.versionsQueue },
+      webhook: props.webhook,
+      denyList: denyList && listInBucket('DENY_LIST', denyList),
+      licenseList: licenseList && listInBucket('LICENSE_LIST', licenseList),
+      upstream: migrateFrom && { bucket: migrateFrom, migrate: true },
+    });
+    this.knownVersionsTable = this.pipeline.knownVersions;
+    this.requestQueue = this.pipeline.requests.queue;
+    this.deadLetterQueue = this.pipeline.requests.deadLetters;
+    this.follower = this.pipeline.follower;
+    this.processor = this.pipeline.processor;
+    this.auditor = this.pipeline.auditor;
+    this.stager = this.pipeline.stager;
+    addDiscoveryOutputs(this.pipeline);
+
+    this.alarms = new Map(
+      addAlarms(this.pipeline, (name) => name).map(({ spec, alarm }) => [spec.name, alarm]),
+    );
+    if (props.alarmTopic) {
+      for (const alarm of this.alarms.values()) alarm.addAlarmAction(new SnsAction(props.alarmTopic));
+    }
+    if (props.dashboard ?? true) this.dashboard = this.addDashboard(settings.name);
+  }
+
+  /** Grants what `npmtail status`, `explain`, `recheck`, `audit`, `backfill` and `migrate` need with `--stack`. */
+  public grantOperator(grantee: IGrantable): void {
+    grantOperator(this.pipeline, grantee);
+  }
+
+  private addVersionsQueue(): IQueue {
+    const queue = durableQueue(this, 'Versions', {
+      encryption: QueueEncryption.SQS_MANAGED,
+      visibilityTimeout: Duration.minutes(5),
+    });
+    acknowledge(queue, 'SQS3', 'Only its reader knows when to give up; pass `versionsQueue` to add a DLQ.');
+    return queue;
+  }
+
+  private addDashboard(name: string): Dashboard {
+    return new Dashboard(this, 'Dashboard', {
+      // Dashboards share one set of names across regions.
+      dashboardName: `${name}-${Stack.of(this).region}`,
+      widgets: [
+        [new AlarmStatusWidget({ title: 'Alarms', alarms: [...this.alarms.values()], width: 24, height: 4 })],
+        ...pipelineWidgets(this.pipeline),
+      ],
+    });
+  }
+}
+
+function checkDelivery({ staging, tarballOrigins, webhook, versionsQueue }: NpmtailProps): void {
+  if (staging)
+    checkInteger('staging.retention, in days,', staging.retention.toDays({ integral: false }), 1, 36_500);
+  else if (tarballOrigins?.length) refuse('tarballOrigins', 'applies only with staging');
+  if (webhook && !webhook.url) refuse('webhook.url', 'is required');
+  checkUrl('webhook.url', webhook?.url);
+  if (versionsQueue?.fifo) refuse('versionsQueue', 'must be a standard queue, not FIFO');
+}

@@ -1,0 +1,75 @@
+import { CfnOutput, Stack } from 'aws-cdk-lib';
+import type { IGrantable } from 'aws-cdk-lib/aws-iam';
+import { Construct } from 'constructs';
+import { allow, allowObjectRead, allowQueue, allowTable } from './access';
+import { STATE_KEY, UPSTREAM_KEYS } from './defaults';
+import { formatDuration } from './durations';
+import type { Pipeline } from './pipeline';
+import type { ListObject } from './props';
+
+/** Adds the outputs by which `npmtail --stack` finds a deployment. It matches them by description. */
+export function addDiscoveryOutputs(pipeline: Pipeline): void {
+  const { settings, wiring, requests, outbox } = pipeline;
+  const outputs: Record<string, string | undefined> = {
+    name: settings.name,
+    stateBucket: wiring.stateBucket.bucketName,
+    stateKey: STATE_KEY,
+    queueUrl: requests.queue.queueUrl,
+    deadLetterQueueUrl: requests.deadLetters.queueUrl,
+    knownVersionsTable: pipeline.knownVersions.tableName,
+    recordsTable: pipeline.records.tableName,
+    metricsNamespace: wiring.metricsNamespace,
+    alarmPrefix: wiring.alarmPrefix,
+    registryUrl: settings.registryUrl,
+    architecture: settings.architecture.name,
+    recheckBase: formatDuration(settings.recheckBase),
+    giveUpAfter: formatDuration(settings.giveUpAfter),
+    feedUrl: settings.feedUrl,
+    versionsQueueUrl: wiring.sink.kind === 'VERSIONS' ? wiring.sink.queue.queueUrl : undefined,
+    outboxQueueUrl: outbox?.queue.queueUrl,
+    outboxDeadLetterQueueUrl: outbox?.deadLetters.queueUrl,
+    stageBucket: wiring.stageBucket?.bucketName,
+    profile: settings.profile,
+    events: settings.events?.join(),
+    upstreamBucket: wiring.upstream?.bucket.bucketName,
+    denyList: s3Url(pipeline.denyList),
+    licenseList: s3Url(pipeline.licenseList),
+  };
+  const scope = new Construct(pipeline.scope, 'Outputs');
+  for (const [key, value] of Object.entries(outputs)) {
+    if (!value) continue;
+    const logicalId = `Npmtail${key.charAt(0).toUpperCase()}${key.slice(1)}`;
+    new CfnOutput(scope, key, { key: logicalId, description: `npmtail:${key}`, value });
+  }
+}
+
+function s3Url(list: ListObject | undefined): string | undefined {
+  return list?.bucket.s3UrlForObject(list.key);
+}
+
+/** Grants what the `npmtail --stack` commands call. */
+export function grantOperator(pipeline: Pipeline, grantee: IGrantable): void {
+  const { wiring, requests, outbox } = pipeline;
+  allow(grantee, ['cloudformation:DescribeStacks'], [Stack.of(pipeline.scope).stackId]);
+  // Neither listing alarms by prefix nor reading metrics can be limited to a resource.
+  allow(grantee, ['cloudwatch:DescribeAlarms', 'cloudwatch:GetMetricData'], ['*']);
+
+  pipeline.allowAudit(grantee);
+  allowTable(grantee, pipeline.knownVersions, 'Query');
+  for (const { queue, deadLetters } of outbox ? [requests, outbox] : [requests]) {
+    allowQueue(grantee, queue, 'SendMessage', 'GetQueueAttributes');
+    allowQueue(grantee, deadLetters, 'ReceiveMessage', 'DeleteMessage', 'GetQueueAttributes');
+  }
+  for (const list of [pipeline.denyList, pipeline.licenseList]) {
+    if (list) allowObjectRead(grantee, list.bucket, list.key);
+  }
+
+  // Only `npmtail migrate` writes the state or the known versions.
+  if (wiring.upstream) {
+    allowObjectRead(grantee, wiring.upstream.bucket, ...Object.values(UPSTREAM_KEYS));
+    allowTable(grantee, pipeline.knownVersions, 'BatchWriteItem');
+    pipeline.allowStateChange(grantee);
+  } else {
+    allowObjectRead(grantee, wiring.stateBucket, STATE_KEY);
+  }
+}

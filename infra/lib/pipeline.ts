@@ -1,0 +1,269 @@
+import { Duration } from 'aws-cdk-lib';
+import type { ITable } from 'aws-cdk-lib/aws-dynamodb';
+import type { Rule } from 'aws-cdk-lib/aws-events';
+import type { IGrantable } from 'aws-cdk-lib/aws-iam';
+import type { IBucket } from 'aws-cdk-lib/aws-s3';
+import type { IQueue, QueueEncryption } from 'aws-cdk-lib/aws-sqs';
+import { Construct } from 'constructs';
+import { allow, allowObjectRead, allowObjectWrite, allowQueue, allowSecret, allowTable } from './access';
+import {
+  AUDITOR_PERIOD,
+  FOLLOWER_PERIOD,
+  GIVE_UP_INDEX,
+  STAGED_PREFIX,
+  STATE_KEY,
+  UPSTREAM_KEYS,
+} from './defaults';
+import { formatDuration } from './durations';
+import { NpmtailFunction, type NpmtailFunctionProps, type Variables } from './function';
+import { type List, locateList } from './lists';
+import { MIGRATION_TIMEOUT, migrateAround } from './migration';
+import type { ListObject, WebhookOptions } from './props';
+import { maxReceiveCount } from './rechecks';
+import type { Settings } from './settings';
+import { knownVersionsTable, recordsTable, type WorkQueue, workQueue } from './stores';
+
+/** What a standalone deployment and a Construct Hub source do differently. */
+export interface Wiring {
+  readonly metricsNamespace: string;
+  readonly alarmPrefix: string;
+  readonly scheduleId: string;
+  readonly queueEncryption: QueueEncryption;
+  readonly stateBucket: IBucket;
+  readonly stageBucket?: IBucket;
+  /** Where versions end up: as events in a versions queue, or as a hub's ingestion messages. */
+  readonly sink: { readonly kind: 'VERSIONS' | 'INGESTION'; readonly queue: IQueue };
+  readonly webhook?: WebhookOptions;
+  readonly denyList?: List;
+  readonly licenseList?: List;
+  readonly upstream?: { readonly bucket: IBucket; readonly migrate: boolean };
+}
+
+/**
+ * The functions, and the queues and tables between them.
+ *
+ * This is no construct: in a hub, the tables and queues must sit directly in the hub's scope, under the ids
+ * that its own source gave them, or CloudFormation would replace them.
+ */
+export class Pipeline {
+  public readonly knownVersions: ITable;
+  public readonly records: ITable;
+  public readonly requests: WorkQueue;
+  public readonly outbox?: WorkQueue;
+  public readonly follower: NpmtailFunction;
+  public readonly processor: NpmtailFunction;
+  public readonly auditor: NpmtailFunction;
+  public readonly stager?: NpmtailFunction;
+  public readonly migrate?: NpmtailFunction;
+  public readonly schedule: Rule;
+  public readonly denyList?: ListObject;
+  public readonly licenseList?: ListObject;
+
+  public constructor(
+    public readonly scope: Construct,
+    public readonly settings: Settings,
+    public readonly wiring: Wiring,
+  ) {
+    const { queueEncryption, denyList, licenseList, upstream } = wiring;
+    this.knownVersions = knownVersionsTable(scope, settings);
+    this.records = recordsTable(scope);
+    const requestScope = new Construct(scope, 'PackumentProcessor');
+    this.requests = workQueue(
+      requestScope,
+      { queue: 'Queue', deadLetters: 'DLQ' },
+      settings,
+      queueEncryption,
+    );
+    if (wiring.stageBucket ?? wiring.webhook) {
+      this.outbox = workQueue(
+        scope,
+        { queue: 'Outbox', deadLetters: 'StagerDLQ' },
+        settings,
+        queueEncryption,
+      );
+      this.stager = this.addStager(this.outbox.queue);
+    }
+
+    this.follower = this.addFollower();
+    this.processor = this.addProcessor();
+    this.denyList = denyList && locateList('DENY_LIST', denyList, this.processor);
+    this.licenseList = licenseList && locateList('LICENSE_LIST', licenseList, this.processor);
+    this.auditor = this.addAuditor();
+    this.schedule = this.follower.runEvery(FOLLOWER_PERIOD, scope, wiring.scheduleId);
+    this.auditor.runEvery(AUDITOR_PERIOD, scope, 'AuditorSchedule');
+
+    if (upstream?.migrate) {
+      this.migrate = this.addMigrate(upstream.bucket);
+      migrateAround(scope, this.migrate, [this.follower, this.processor, this.schedule]);
+    }
+  }
+
+  public addFunction(props: Omit<NpmtailFunctionProps, 'settings' | 'metricsNamespace'>): NpmtailFunction {
+    const { settings, wiring } = this;
+    return new NpmtailFunction(this.scope, { settings, metricsNamespace: wiring.metricsNamespace, ...props });
+  }
+
+  /** Lets a grantee read and write records, and list the give-ups among them. */
+  public allowAudit(grantee: IGrantable): void {
+    allowTable(grantee, this.records, 'GetItem', 'BatchGetItem', 'PutItem');
+    allow(grantee, ['dynamodb:Query'], [`${this.records.tableArn}/index/${GIVE_UP_INDEX}`]);
+  }
+
+  /** Lets a grantee read, and replace, the follower's state. */
+  public allowStateChange(grantee: IGrantable): void {
+    allowObjectRead(grantee, this.wiring.stateBucket, STATE_KEY);
+    allowObjectWrite(grantee, this.wiring.stateBucket, STATE_KEY);
+  }
+
+  private addFollower(): NpmtailFunction {
+    const { settings } = this;
+    const follower = this.addFunction({
+      role: 'follower',
+      description: "reads npm's feed and queues a request for each entry",
+      timeout: FOLLOWER_PERIOD,
+      reservedConcurrentExecutions: 1,
+      variables: {
+        ...this.stateVariables(),
+        ...this.selectionVariables(),
+        NPMTAIL_PACKAGE: settings.packages?.join(),
+        NPMTAIL_EVENTS: settings.events?.join(),
+        NPMTAIL_FEED_URL: settings.feedUrl,
+        NPMTAIL_SINCE: settings.since?.toString(),
+        NPMTAIL_WINDOW: formatDuration(settings.window),
+        NPMTAIL_POLL_INTERVAL: formatDuration(settings.pollInterval),
+        NPMTAIL_ONCE: settings.polling ? undefined : 'true',
+      },
+    });
+    this.allowStateChange(follower);
+    allowQueue(follower, this.requests.queue, 'SendMessage');
+    return follower;
+  }
+
+  private addProcessor(): NpmtailFunction {
+    const { settings, outbox } = this;
+    const processor = this.addFunction({
+      role: 'processor',
+      description: 'fetches packuments and hands over their new versions',
+      timeout: settings.batchTimeout,
+      variables: {
+        ...this.consumerVariables(),
+        ...this.selectionVariables(),
+        ...(outbox ? { NPMTAIL_OUTBOX_QUEUE_URL: outbox.queue.queueUrl } : this.sinkVariables()),
+        NPMTAIL_EVENTS: settings.events?.join(),
+        NPMTAIL_QUEUE_URL: this.requests.queue.queueUrl,
+        NPMTAIL_KNOWN_VERSIONS_TABLE: this.knownVersions.tableName,
+      },
+    });
+    processor.consume(this.requests.queue);
+    allowQueue(processor, outbox?.queue ?? this.wiring.sink.queue, 'SendMessage');
+    allowTable(processor, this.knownVersions, 'Query', 'BatchWriteItem');
+    allowTable(processor, this.records, 'GetItem', 'BatchGetItem', 'PutItem');
+    return processor;
+  }
+
+  private addAuditor(): NpmtailFunction {
+    const auditor = this.addFunction({
+      role: 'auditor',
+      description: 'compares the feed with the records, and carries on gaps and backfills',
+      timeout: Duration.minutes(5),
+      reservedConcurrentExecutions: 1,
+      variables: {
+        ...this.stateVariables(),
+        ...this.recheckVariables(),
+        NPMTAIL_FEED_URL: this.settings.feedUrl,
+        NPMTAIL_OUTBOX_QUEUE_URL: this.outbox?.queue.queueUrl,
+      },
+    });
+    allowObjectRead(auditor, this.wiring.stateBucket, STATE_KEY);
+    allowQueue(auditor, this.requests.queue, 'SendMessage', 'GetQueueAttributes');
+    if (this.outbox) allowQueue(auditor, this.outbox.queue, 'SendMessage');
+    this.allowAudit(auditor);
+    return auditor;
+  }
+
+  private addStager(outbox: IQueue): NpmtailFunction {
+    const { stageBucket, webhook, sink, denyList } = this.wiring;
+    const stager = this.addFunction({
+      role: 'stager',
+      description: 'stages tarballs, posts the webhook and announces each version',
+      timeout: this.settings.batchTimeout,
+      variables: {
+        ...this.consumerVariables(),
+        ...this.sinkVariables(),
+        NPMTAIL_OUTBOX_QUEUE_URL: outbox.queueUrl,
+        NPMTAIL_STAGE_BUCKET: stageBucket?.bucketName,
+        NPMTAIL_TARBALL_ORIGIN: this.settings.tarballOrigins?.join(),
+        NPMTAIL_WEBHOOK: webhook?.url,
+        NPMTAIL_WEBHOOK_SECRET_ARN: webhook?.secret.secretArn,
+      },
+    });
+    stager.consume(outbox);
+    allowQueue(stager, outbox, 'SendMessage');
+    allowQueue(stager, sink.queue, 'SendMessage');
+    allowTable(stager, this.records, 'GetItem', 'BatchGetItem', 'PutItem', 'DeleteItem');
+    denyList?.grantRead(stager);
+    if (webhook) allowSecret(stager, webhook.secret);
+    if (stageBucket) {
+      allowObjectWrite(stager, stageBucket, `${STAGED_PREFIX}*`, 's3:AbortMultipartUpload');
+      stager.explainWildcard(`Each tarball has its own key under ${STAGED_PREFIX}.`);
+    }
+    return stager;
+  }
+
+  private addMigrate(upstreamBucket: IBucket): NpmtailFunction {
+    const migrate = this.addFunction({
+      role: 'migrate',
+      description: "imports the state of Construct Hub's own npm source",
+      timeout: MIGRATION_TIMEOUT,
+      variables: {
+        ...this.stateVariables(),
+        ...this.selectionVariables(),
+        NPMTAIL_PACKAGE: this.settings.packages?.join(),
+        NPMTAIL_UPSTREAM_BUCKET: upstreamBucket.bucketName,
+        NPMTAIL_KNOWN_VERSIONS_TABLE: this.knownVersions.tableName,
+      },
+    });
+    allowObjectRead(migrate, upstreamBucket, ...Object.values(UPSTREAM_KEYS));
+    this.allowStateChange(migrate);
+    allowQueue(migrate, this.requests.queue, 'SendMessage');
+    allowTable(migrate, this.knownVersions, 'BatchWriteItem');
+    return migrate;
+  }
+
+  private stateVariables(): Variables {
+    return {
+      NPMTAIL_STATE_BUCKET: this.wiring.stateBucket.bucketName,
+      NPMTAIL_STATE_KEY: STATE_KEY,
+      NPMTAIL_QUEUE_URL: this.requests.queue.queueUrl,
+    };
+  }
+
+  private selectionVariables(): Variables {
+    const { publishedAfter, profile } = this.settings;
+    return {
+      NPMTAIL_PROFILE: profile,
+      NPMTAIL_PUBLISHED_AFTER: publishedAfter instanceof Date ? publishedAfter.toISOString() : publishedAfter,
+    };
+  }
+
+  private recheckVariables(): Variables {
+    return {
+      NPMTAIL_RECORDS_TABLE: this.records.tableName,
+      NPMTAIL_RECHECK_BASE: formatDuration(this.settings.recheckBase),
+      NPMTAIL_GIVE_UP_AFTER: formatDuration(this.settings.giveUpAfter),
+    };
+  }
+
+  private consumerVariables(): Variables {
+    return {
+      ...this.recheckVariables(),
+      NPMTAIL_REGISTRY_URL: this.settings.registryUrl,
+      NPMTAIL_MAX_RECEIVES: maxReceiveCount(this.settings).toString(),
+    };
+  }
+
+  private sinkVariables(): Variables {
+    const { kind, queue } = this.wiring.sink;
+    return { [`NPMTAIL_${kind}_QUEUE_URL`]: queue.queueUrl };
+  }
+}

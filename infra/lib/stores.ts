@@ -1,0 +1,112 @@
+import { Duration, RemovalPolicy } from 'aws-cdk-lib';
+import {
+  AttributeType,
+  Billing,
+  type ITable,
+  ProjectionType,
+  TableEncryptionV2,
+  type TablePropsV2,
+  TableV2,
+} from 'aws-cdk-lib/aws-dynamodb';
+import {
+  BlockPublicAccess,
+  Bucket,
+  BucketEncryption,
+  type BucketProps,
+  type LifecycleRule,
+} from 'aws-cdk-lib/aws-s3';
+import { Queue, type QueueEncryption, type QueueProps } from 'aws-cdk-lib/aws-sqs';
+import type { Construct } from 'constructs';
+import { acknowledge } from './access';
+import { GIVE_UP_INDEX, QUEUE_RETENTION, STAGED_PREFIX, STATE_KEY } from './defaults';
+import { maxReceiveCount } from './rechecks';
+import type { Settings } from './settings';
+
+/** The state is saved about once a minute. The newest copies stay, however old, so that one can be restored. */
+export const OLD_STATE_RULE: LifecycleRule = {
+  prefix: STATE_KEY,
+  noncurrentVersionExpiration: Duration.days(1),
+  noncurrentVersionsToRetain: 10,
+};
+
+/** An upload that a timeout cuts short leaves parts that are billed but never listed. */
+export function stagedRule(retention: Duration): LifecycleRule {
+  return {
+    prefix: STAGED_PREFIX,
+    expiration: retention,
+    abortIncompleteMultipartUploadAfter: Duration.days(1),
+  };
+}
+
+export function privateBucket(scope: Construct, id: string, props: BucketProps): Bucket {
+  const bucket = new Bucket(scope, id, {
+    blockPublicAccess: BlockPublicAccess.BLOCK_ALL,
+    encryption: BucketEncryption.S3_MANAGED,
+    enforceSSL: true,
+    removalPolicy: RemovalPolicy.RETAIN,
+    ...props,
+  });
+  acknowledge(bucket, 'S1', "It holds only npm's public data, and access logs would need a second bucket.");
+  return bucket;
+}
+
+export function knownVersionsTable(scope: Construct, settings: Settings): ITable {
+  return (
+    settings.knownVersionsTable ??
+    retainedTable(scope, 'KnownVersions', {
+      partitionKey: { name: 'name', type: AttributeType.STRING },
+      sortKey: { name: 'version', type: AttributeType.STRING },
+      billing: settings.knownVersionsTableBilling ?? Billing.onDemand(),
+    })
+  );
+}
+
+export function recordsTable(scope: Construct): ITable {
+  const key = { name: 'key', type: AttributeType.STRING };
+  return retainedTable(scope, 'Records', {
+    partitionKey: key,
+    globalSecondaryIndexes: [
+      {
+        indexName: GIVE_UP_INDEX,
+        partitionKey: { name: 'flag', type: AttributeType.STRING },
+        sortKey: key,
+        projectionType: ProjectionType.KEYS_ONLY,
+      },
+    ],
+  });
+}
+
+function retainedTable(scope: Construct, id: string, props: TablePropsV2): TableV2 {
+  return new TableV2(scope, id, {
+    encryption: TableEncryptionV2.dynamoOwnedKey(),
+    pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
+    removalPolicy: RemovalPolicy.RETAIN,
+    ...props,
+  });
+}
+
+export function durableQueue(scope: Construct, id: string, props: QueueProps): Queue {
+  return new Queue(scope, id, { enforceSSL: true, retentionPeriod: QUEUE_RETENTION, ...props });
+}
+
+/** A queue that one of our functions works through, and where its failures end up. */
+export interface WorkQueue {
+  readonly queue: Queue;
+  readonly deadLetters: Queue;
+}
+
+export function workQueue(
+  scope: Construct,
+  ids: Record<keyof WorkQueue, string>,
+  settings: Settings,
+  encryption: QueueEncryption,
+): WorkQueue {
+  const deadLetters = durableQueue(scope, ids.deadLetters, { encryption });
+  const queue = durableQueue(scope, ids.queue, {
+    encryption,
+    // AWS advises six timeouts. Only an invocation that died waits this long; a recheck sets its own wait.
+    visibilityTimeout: Duration.seconds(6 * settings.batchTimeout.toSeconds()),
+    deadLetterQueue: { queue: deadLetters, maxReceiveCount: maxReceiveCount(settings) },
+  });
+  return { queue, deadLetters };
+}
