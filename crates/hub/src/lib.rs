@@ -1,1 +1,12 @@
-//! Construct Hub's formats: stored state, ingestion message and canary.
+//! What it takes to replace Construct Hub's npm source: its stored formats and their import, its
+//! ingestion message, and its canary.
+
+pub mod canary;
+pub mod ingestion;
+mod migrate;
+mod objects;
+mod stored;
+
+pub use migrate::{Report, Targets, migrate};
+pub use objects::Objects;
+pub use stored::{KNOWN_VERSIONS_KEY, MARKER_KEY, STATE_KEY};

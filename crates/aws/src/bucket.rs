@@ -1,0 +1,79 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_sdk_s3::error::ProvideErrorMetadata;
+use npmtail_core::ports::{PortError, PortResult};
+use npmtail_hub::Objects;
+
+use crate::client::Aws;
+use crate::error::{causes, failure};
+
+/// The SDK's timeouts end at the headers. This allows a hub's known versions, the largest object, 1 MB a second.
+const BODY: Duration = Duration::from_secs(120);
+
+/// Whole objects in one bucket.
+#[derive(Clone)]
+pub struct Bucket {
+    pub(crate) s3: aws_sdk_s3::Client,
+    pub(crate) name: String,
+}
+
+pub(crate) enum Fetched {
+    Found { bytes: Vec<u8>, etag: String },
+    NoSuchKey,
+    NoSuchBucket(PortError),
+}
+
+impl Bucket {
+    pub fn new(aws: &Aws, name: &str) -> Self {
+        Self { s3: aws.s3().clone(), name: name.to_owned() }
+    }
+
+    pub fn url(&self, key: &str) -> String {
+        format!("s3://{}/{key}", self.name)
+    }
+
+    /// A 403 stays an error, although S3 also gives it for a missing key to a caller who may not list.
+    pub(crate) async fn fetch(&self, key: &str) -> PortResult<Fetched> {
+        let action = format!("read {}", self.url(key));
+        let object = match self.s3.get_object().bucket(&self.name).key(key).send().await {
+            Ok(object) => object,
+            Err(error) => {
+                return match error.code() {
+                    Some("NoSuchKey") => Ok(Fetched::NoSuchKey),
+                    Some("NoSuchBucket") => Ok(Fetched::NoSuchBucket(failure(action, &error))),
+                    _ => Err(failure(action, &error)),
+                };
+            }
+        };
+        match tokio::time::timeout(BODY, object.body.collect()).await {
+            Ok(Ok(body)) => {
+                Ok(Fetched::Found { bytes: body.to_vec(), etag: object.e_tag.unwrap_or_default() })
+            }
+            Ok(Err(error)) => Err(PortError::Transient(format!("cannot {action}: {}", causes(&error)))),
+            Err(_) => Err(PortError::Transient(format!("cannot {action}: its body took too long"))),
+        }
+    }
+
+    /// The bytes and the ETag.
+    pub(crate) async fn get(&self, key: &str) -> PortResult<Option<(Vec<u8>, String)>> {
+        match self.fetch(key).await? {
+            Fetched::Found { bytes, etag } => Ok(Some((bytes, etag))),
+            Fetched::NoSuchKey => Ok(None),
+            Fetched::NoSuchBucket(error) => Err(error),
+        }
+    }
+
+    pub async fn put_json(&self, key: &str, json: String) -> PortResult<()> {
+        let request = self.s3.put_object().bucket(&self.name).key(key).content_type("application/json");
+        let sent = request.body(json.into_bytes().into()).send().await;
+        sent.map(drop).map_err(|error| failure(format!("write {}", self.url(key)), &error))
+    }
+}
+
+#[async_trait]
+impl Objects for Bucket {
+    async fn read(&self, key: &str) -> PortResult<Option<Vec<u8>>> {
+        Ok(self.get(key).await?.map(|(bytes, _)| bytes))
+    }
+}

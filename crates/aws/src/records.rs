@@ -1,0 +1,169 @@
+//! Records in a table keyed by `key`, with a sparse index of the flagged ones.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use async_trait::async_trait;
+use aws_sdk_dynamodb::error::ProvideErrorMetadata;
+use aws_sdk_dynamodb::types::{AttributeValue, KeysAndAttributes};
+use futures::{StreamExt, TryStreamExt, stream};
+use npmtail_core::names::digest;
+use npmtail_core::ports::{PortError, PortResult, Put, Records, Stored};
+use npmtail_core::text::cut;
+
+use crate::client::Aws;
+use crate::error::{Backoff, failure};
+
+const BATCH: usize = 100;
+const BATCHES_AT_ONCE: usize = 8;
+const INDEX: &str = "flagged";
+const FLAG: &str = "gave-up";
+/// `key` is the index's sort key, which holds 1,024 bytes. A longer key is cut and ends in a digest, and
+/// the whole of it is kept in `longKey`.
+const PLAIN_KEY_BYTES: usize = 950;
+
+type Item = HashMap<String, AttributeValue>;
+
+pub struct RecordTable {
+    dynamodb: aws_sdk_dynamodb::Client,
+    table: String,
+}
+
+fn table_key(key: &str) -> String {
+    if key.len() <= PLAIN_KEY_BYTES {
+        return key.to_owned();
+    }
+    format!("{}~{}", cut(key, PLAIN_KEY_BYTES), hex::encode(digest(&[key])))
+}
+
+fn text<'a>(item: &'a Item, attribute: &str) -> Option<&'a String> {
+    item.get(attribute)?.as_s().ok()
+}
+
+impl RecordTable {
+    pub fn new(aws: &Aws, table: &str) -> Self {
+        Self { dynamodb: aws.dynamodb().clone(), table: table.to_owned() }
+    }
+
+    fn action(&self, verb: &str) -> String {
+        format!("{verb} the table {}", self.table)
+    }
+
+    /// The item's key in the table, and its record.
+    fn stored(&self, item: &Item) -> PortResult<(String, Stored)> {
+        let generation = item.get("generation").and_then(|number| number.as_n().ok()?.parse().ok());
+        match (text(item, "key"), text(item, "body"), generation) {
+            (Some(key), Some(body), Some(generation)) => {
+                Ok((key.clone(), Stored { body: body.clone(), generation }))
+            }
+            (key, ..) => Err(PortError::Fatal(format!(
+                "the item {key:?} of the table {} was not written by npmtail: delete it",
+                self.table
+            ))),
+        }
+    }
+
+    async fn item(&self, table_key: String) -> PortResult<Option<Item>> {
+        let request =
+            self.dynamodb.get_item().table_name(&self.table).key("key", AttributeValue::S(table_key));
+        let reply = request.consistent_read(true).send().await;
+        Ok(reply.map_err(|error| failure(self.action("read"), &error))?.item)
+    }
+
+    async fn items(&self, table_keys: &[&String]) -> PortResult<Vec<Item>> {
+        let key = |key: &&String| Item::from([("key".to_owned(), AttributeValue::S((*key).clone()))]);
+        let mut keys: Vec<Item> = table_keys.iter().map(key).collect();
+        let mut items = Vec::new();
+        let mut backoff = Backoff::default();
+        loop {
+            let wanted = KeysAndAttributes::builder().set_keys(Some(keys)).build().expect("it has keys");
+            let reply = self.dynamodb.batch_get_item().request_items(&self.table, wanted).send().await;
+            let reply = reply.map_err(|error| failure(self.action("read"), &error))?;
+            items.extend(reply.responses.unwrap_or_default().into_values().flatten());
+            keys =
+                reply.unprocessed_keys.unwrap_or_default().into_values().flat_map(|left| left.keys).collect();
+            if keys.is_empty() {
+                return Ok(items);
+            }
+            backoff.wait(format!("the table {} left {} records unread", self.table, keys.len())).await?;
+        }
+    }
+}
+
+#[async_trait]
+impl Records for RecordTable {
+    async fn get(&self, key: &str) -> PortResult<Option<Stored>> {
+        self.item(table_key(key)).await?.map(|item| Ok(self.stored(&item)?.1)).transpose()
+    }
+
+    async fn get_many(&self, keys: &[String]) -> PortResult<Vec<Option<Stored>>> {
+        let keys: Vec<String> = keys.iter().map(|key| table_key(key)).collect();
+        // A key that is repeated fails its whole batch.
+        let distinct = Vec::from_iter(keys.iter().collect::<BTreeSet<_>>());
+        let reads: Vec<_> = distinct.chunks(BATCH).map(|batch| self.items(batch)).collect();
+        let items: Vec<Item> = stream::iter(reads).buffer_unordered(BATCHES_AT_ONCE).try_concat().await?;
+        let found = items.iter().map(|item| self.stored(item)).collect::<PortResult<BTreeMap<_, _>>>()?;
+        Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
+    }
+
+    async fn put(&self, put: Put<'_>) -> PortResult<bool> {
+        let mut request = (self.dynamodb.put_item().table_name(&self.table))
+            .item("key", AttributeValue::S(table_key(put.key)))
+            .item("body", AttributeValue::S(put.body.to_owned()))
+            .item("generation", AttributeValue::N((put.replaces + 1).to_string()))
+            .expression_attribute_names("#generation", "generation");
+        if put.key.len() > PLAIN_KEY_BYTES {
+            request = request.item("longKey", AttributeValue::S(put.key.to_owned()));
+        }
+        if put.flagged {
+            request = request.item("flag", AttributeValue::S(FLAG.to_owned()));
+        }
+        request = match put.replaces {
+            0 => request.condition_expression("attribute_not_exists(#generation)"),
+            replaces => request
+                .condition_expression("#generation = :replaces")
+                .expression_attribute_values(":replaces", AttributeValue::N(replaces.to_string())),
+        };
+        match request.send().await {
+            Ok(_) => Ok(true),
+            Err(error) if error.code() == Some("ConditionalCheckFailedException") => Ok(false),
+            Err(error) => Err(failure(self.action("write to"), &error)),
+        }
+    }
+
+    async fn delete(&self, key: &str) -> PortResult<()> {
+        let request = self.dynamodb.delete_item().table_name(&self.table);
+        let reply = request.key("key", AttributeValue::S(table_key(key))).send().await;
+        reply.map(drop).map_err(|error| failure(self.action("delete from"), &error))
+    }
+
+    async fn flagged(&self) -> PortResult<Vec<String>> {
+        let query = (self.dynamodb.query().table_name(&self.table).index_name(INDEX))
+            .key_condition_expression("#flag = :flag")
+            .expression_attribute_names("#flag", "flag")
+            .expression_attribute_values(":flag", AttributeValue::S(FLAG.to_owned()));
+        let mut items = query.into_paginator().items().send();
+        let mut keys = Vec::new();
+        while let Some(item) = items.next().await {
+            let item = item.map_err(|error| failure(self.action("query the give-ups of"), &error))?;
+            keys.extend(match text(&item, "key").cloned() {
+                Some(key) if key.len() > PLAIN_KEY_BYTES => {
+                    self.item(key).await?.and_then(|whole| text(&whole, "longKey").cloned())
+                }
+                key => key,
+            });
+        }
+        Ok(keys)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_keys_fit_the_index_and_stay_apart_from_all_others() {
+        let [a, b] = ["a", "b"].map(|end| table_key(&("é".repeat(999) + end)));
+        assert_ne!(a, b);
+        assert!((PLAIN_KEY_BYTES + 1..=1024).contains(&a.len()), "{}", a.len());
+    }
+}

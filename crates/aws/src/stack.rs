@@ -1,0 +1,194 @@
+//! Finds a deployment from the outputs of its CloudFormation stack.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use aws_sdk_cloudformation::error::ProvideErrorMetadata;
+use aws_sdk_cloudwatch::primitives::DateTime;
+use aws_sdk_cloudwatch::types::{AlarmType, Metric as CloudMetric, MetricDataQuery, MetricStat, StateValue};
+use npmtail_core::event::{EventKind, Wanted};
+use npmtail_core::filters::Profile;
+use npmtail_core::ports::{Metric, PortError, PortResult};
+use npmtail_core::schedule::Schedule;
+use npmtail_core::time::{HOUR, Timestamp, parse_duration};
+use serde::Serialize;
+
+use crate::error::failure;
+use crate::{Aws, Bucket, KnownTable, RecordTable, S3State, SqsQueue};
+
+/// Outputs are told by their description, since a construct cannot choose their logical ids.
+const DESCRIPTION_PREFIX: &str = "npmtail:";
+
+/// One deployment's ports and settings, for an operator.
+pub struct Stack {
+    pub state: Arc<S3State>,
+    pub queue: Arc<SqsQueue>,
+    /// Present when there is staging or a webhook.
+    pub outbox: Option<Arc<SqsQueue>>,
+    pub known: Arc<KnownTable>,
+    pub records: Arc<RecordTable>,
+    /// Where Construct Hub's follower kept its objects.
+    pub upstream: Option<Bucket>,
+    pub registry_url: String,
+    pub feed_url: Option<String>,
+    pub schedule: Schedule,
+    pub profile: Option<Profile>,
+    pub events: Wanted,
+    cloudwatch: aws_sdk_cloudwatch::Client,
+    metrics_namespace: String,
+    alarm_prefix: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Alarm {
+    pub name: String,
+    /// `OK`, `ALARM` or `INSUFFICIENT_DATA`.
+    pub state: String,
+}
+
+impl Alarm {
+    pub fn is_firing(&self) -> bool {
+        self.state == "ALARM"
+    }
+}
+
+struct Outputs<'a> {
+    stack: &'a str,
+    values: BTreeMap<String, String>,
+}
+
+impl<'a> Outputs<'a> {
+    async fn of(aws: &Aws, stack: &'a str) -> PortResult<Self> {
+        let request = aws_sdk_cloudformation::Client::new(aws.config()).describe_stacks().stack_name(stack);
+        let reply = request.send().await.map_err(|error| match error.code() {
+            Some("ValidationError") => PortError::Fatal(format!(
+                "there is no stack named {stack} in {}: check the name, AWS_REGION and AWS_PROFILE",
+                aws.config().region().map_or("this region", AsRef::as_ref)
+            )),
+            _ => failure(format!("describe the stack {stack}"), &error),
+        })?;
+        let mut values = BTreeMap::new();
+        for output in reply.stacks().iter().flat_map(|stack| stack.outputs()) {
+            let key = output.description().and_then(|text| text.strip_prefix(DESCRIPTION_PREFIX));
+            if let (Some(key), Some(value)) = (key, output.output_value())
+                && values.insert(key.to_owned(), value.to_owned()).is_some()
+            {
+                return Err(PortError::Fatal(format!(
+                    "the stack {stack} holds more than one npmtail: give each a stack of its own"
+                )));
+            }
+        }
+        Ok(Self { stack, values })
+    }
+
+    fn optional(&self, key: &str) -> Option<&str> {
+        self.values.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    fn required(&self, key: &str) -> PortResult<&str> {
+        self.optional(key).ok_or_else(|| {
+            PortError::Fatal(format!(
+                "the stack {} has no output described as {DESCRIPTION_PREFIX}{key}: name a stack that \
+                 deploys npmtail, and wait until it has finished deploying",
+                self.stack
+            ))
+        })
+    }
+
+    fn parsed<T>(&self, key: &str, value: Result<T, String>) -> PortResult<T> {
+        value.map_err(|problem| {
+            PortError::Fatal(format!(
+                "cannot read the output {key} of the stack {} ({problem}): use the npmtail release that it runs",
+                self.stack
+            ))
+        })
+    }
+
+    fn queue(&self, aws: &Aws, key: &str, dead_letters: &str) -> PortResult<Arc<SqsQueue>> {
+        Ok(Arc::new(SqsQueue::new(aws, self.required(key)?).with_dead_letters(self.required(dead_letters)?)))
+    }
+}
+
+impl Stack {
+    pub async fn discover(name: &str) -> PortResult<Self> {
+        let aws = &Aws::from_env().await?;
+        let outputs = Outputs::of(aws, name).await?;
+        let duration = |key| outputs.parsed(key, parse_duration(outputs.required(key)?));
+        let outbox = |_| outputs.queue(aws, "outboxQueueUrl", "outboxDeadLetterQueueUrl");
+        let events = outputs.optional("events").into_iter().flat_map(|kinds| kinds.split(','));
+        let state_bucket = Bucket::new(aws, outputs.required("stateBucket")?);
+        Ok(Self {
+            state: Arc::new(S3State::new(state_bucket, outputs.required("stateKey")?)),
+            queue: outputs.queue(aws, "queueUrl", "deadLetterQueueUrl")?,
+            outbox: outputs.optional("outboxQueueUrl").map(outbox).transpose()?,
+            known: Arc::new(KnownTable::new(aws, outputs.required("knownVersionsTable")?)),
+            records: Arc::new(RecordTable::new(aws, outputs.required("recordsTable")?)),
+            upstream: outputs.optional("upstreamBucket").map(|bucket| Bucket::new(aws, bucket)),
+            registry_url: outputs.required("registryUrl")?.to_owned(),
+            feed_url: outputs.optional("feedUrl").map(str::to_owned),
+            schedule: Schedule {
+                recheck_base: duration("recheckBase")?,
+                give_up_after: duration("giveUpAfter")?,
+            },
+            profile: outputs
+                .parsed("profile", outputs.optional("profile").map(Profile::from_str).transpose())?,
+            events: outputs.parsed("events", events.map(EventKind::from_str).collect())?,
+            cloudwatch: aws_sdk_cloudwatch::Client::new(aws.config()),
+            metrics_namespace: outputs.required("metricsNamespace")?.to_owned(),
+            alarm_prefix: outputs.required("alarmPrefix")?.to_owned(),
+        })
+    }
+
+    /// By name.
+    pub async fn alarms(&self) -> PortResult<Vec<Alarm>> {
+        let request = (self.cloudwatch.describe_alarms().alarm_name_prefix(&self.alarm_prefix))
+            .alarm_types(AlarmType::MetricAlarm)
+            .alarm_types(AlarmType::CompositeAlarm);
+        let pages = request.into_paginator().send().try_collect().await;
+        let pages = pages.map_err(|error| failure("read the alarms", &error))?;
+        let alarm = |name: Option<&str>, state: Option<&StateValue>| {
+            Some(Alarm { name: name?.to_owned(), state: state?.as_str().to_owned() })
+        };
+        let mut alarms = Vec::new();
+        for page in &pages {
+            alarms.extend(page.metric_alarms().iter().filter_map(|a| alarm(a.alarm_name(), a.state_value())));
+            alarms.extend(
+                page.composite_alarms().iter().filter_map(|a| alarm(a.alarm_name(), a.state_value())),
+            );
+        }
+        alarms.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(alarms)
+    }
+
+    /// The requests that the functions have made to npm in the calendar month of `now`, in UTC.
+    pub async fn npm_requests_this_month(&self, now: Timestamp) -> PortResult<u64> {
+        let metric =
+            CloudMetric::builder().namespace(&self.metrics_namespace).metric_name(Metric::NpmRequests.name());
+        let hourly = MetricStat::builder().metric(metric.build()).period(3600).stat("Sum").build();
+        let request = (self.cloudwatch.get_metric_data())
+            .metric_data_queries(MetricDataQuery::builder().id("requests").metric_stat(hourly).build())
+            .start_time(DateTime::from_millis(month_start(now).millis()))
+            .end_time(DateTime::from_millis((now + HOUR).millis()));
+        let pages = request.into_paginator().send().try_collect().await;
+        let pages = pages.map_err(|error| failure("read the count of requests to npm", &error))?;
+        let results = pages.iter().flat_map(|page| page.metric_data_results());
+        Ok(results.flat_map(|result| result.values()).sum::<f64>() as u64)
+    }
+}
+
+fn month_start(now: Timestamp) -> Timestamp {
+    let month = &now.to_string()[.."2026-01".len()];
+    Timestamp::parse(&format!("{month}-01T00:00:00Z")).unwrap_or(now)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_month_starts_at_midnight_in_utc() {
+        let now = Timestamp::parse("2026-03-01T00:30:00+01:00").unwrap();
+        assert_eq!(month_start(now).to_string(), "2026-02-01T00:00:00.000Z");
+    }
+}
