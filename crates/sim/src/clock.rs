@@ -1,0 +1,29 @@
+use std::time::{Duration, Instant, SystemTime};
+
+use async_trait::async_trait;
+use npmtail_core::ports::Clock;
+use npmtail_core::time::Timestamp;
+
+/// The machine's clock, for a fake npm or an emulator that real processes talk to.
+pub struct RealClock(Instant);
+
+impl Default for RealClock {
+    fn default() -> Self {
+        Self(Instant::now())
+    }
+}
+
+#[async_trait]
+impl Clock for RealClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::default() + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    fn monotonic(&self) -> Duration {
+        self.0.elapsed()
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
+    }
+}

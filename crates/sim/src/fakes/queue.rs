@@ -1,0 +1,235 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::select;
+use npmtail_core::locked;
+use npmtail_core::ports::{Clock, Depth, Message, Outgoing, PortResult, Queue};
+use npmtail_core::time::{HOUR, MINUTE, Timestamp};
+use tokio::sync::Notify;
+
+#[derive(Clone, Copy, Debug)]
+pub struct QueueSettings {
+    pub visibility: Duration,
+    pub max_receives: u32,
+    /// Like SQS: in an order drawn from this seed, blind to packages and to `background`.
+    pub shuffled: Option<u64>,
+    /// With this many received and not deleted, a receive gives nothing and no error.
+    pub in_flight_quota: usize,
+}
+
+impl Default for QueueSettings {
+    fn default() -> Self {
+        Self { visibility: MINUTE * 30, max_receives: 20, shuffled: None, in_flight_quota: usize::MAX }
+    }
+}
+
+struct Held {
+    message: Outgoing,
+    receives: u32,
+    first_received: Option<Timestamp>,
+    /// Set while it is received and not visible.
+    returns: Option<Duration>,
+    rank: u64,
+}
+
+struct Contents {
+    held: BTreeMap<u64, Held>,
+    /// By rank, then id.
+    ready: BTreeSet<(u64, u64)>,
+    /// By time of return, then id.
+    waiting: BTreeSet<(Duration, u64)>,
+    dead: Vec<Outgoing>,
+    next_id: u64,
+    order: Option<fastrand::Rng>,
+}
+
+impl Contents {
+    fn add(&mut self, message: Outgoing) {
+        self.next_id += 1;
+        let held = Held { message, receives: 0, first_received: None, returns: None, rank: 0 };
+        self.make_ready(self.next_id, held);
+    }
+
+    fn make_ready(&mut self, id: u64, held: Held) {
+        let rank = self.order.as_mut().map_or(u64::from(held.message.background), |order| order.u64(..));
+        self.ready.insert((rank, id));
+        self.held.insert(id, Held { rank, returns: None, ..held });
+    }
+
+    fn hide(&mut self, id: u64, held: Held, until: Duration) {
+        self.waiting.insert((until, id));
+        self.held.insert(id, Held { returns: Some(until), ..held });
+    }
+
+    fn take(&mut self, id: u64) -> Option<Held> {
+        let held = self.held.remove(&id)?;
+        match held.returns {
+            Some(returns) => self.waiting.remove(&(returns, id)),
+            None => self.ready.remove(&(held.rank, id)),
+        };
+        Some(held)
+    }
+
+    /// Only the handle of the latest receive works.
+    fn take_by(&mut self, handle: &str) -> Option<(u64, Held)> {
+        let (id, receives) = handle.split_once('/')?;
+        let id = id.parse().ok()?;
+        (self.held.get(&id)?.receives == receives.parse::<u32>().ok()?).then(|| Some((id, self.take(id)?)))?
+    }
+
+    fn bring_back(&mut self, now: Duration) {
+        while let Some(&(_, id)) = self.waiting.first().filter(|(returns, _)| *returns <= now) {
+            let held = self.take(id).expect("every waiting message is held");
+            self.make_ready(id, held);
+        }
+    }
+}
+
+pub struct MemoryQueue {
+    clock: Arc<dyn Clock>,
+    settings: QueueSettings,
+    contents: Mutex<Contents>,
+    changed: Notify,
+}
+
+impl MemoryQueue {
+    pub fn new(clock: Arc<dyn Clock>, settings: QueueSettings) -> Self {
+        let contents = Contents {
+            held: BTreeMap::new(),
+            ready: BTreeSet::new(),
+            waiting: BTreeSet::new(),
+            dead: Vec::new(),
+            next_id: 0,
+            order: settings.shuffled.map(fastrand::Rng::with_seed),
+        };
+        Self { clock, settings, contents: Mutex::new(contents), changed: Notify::new() }
+    }
+
+    /// The messages that are ready or waiting.
+    pub fn live(&self) -> Vec<Outgoing> {
+        locked(&self.contents).held.values().map(|held| held.message.clone()).collect()
+    }
+
+    pub fn dead(&self) -> Vec<Outgoing> {
+        locked(&self.contents).dead.clone()
+    }
+
+    /// Brings these received messages back at once, as taking a dead process's state does.
+    pub fn void_receives(&self, handles: impl IntoIterator<Item = String>) {
+        self.change(|contents| {
+            for handle in handles {
+                if let Some((id, held)) = contents.take_by(&handle) {
+                    contents.make_ready(id, held);
+                }
+            }
+        });
+    }
+
+    fn current(&self) -> MutexGuard<'_, Contents> {
+        let mut contents = locked(&self.contents);
+        contents.bring_back(self.clock.monotonic());
+        contents
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Contents) -> T) -> T {
+        let outcome = change(&mut locked(&self.contents));
+        self.changed.notify_waiters();
+        outcome
+    }
+
+    /// The messages, and when the next hidden one returns.
+    fn receive_now(&self, max: usize) -> (Vec<Message>, Option<Duration>) {
+        let mut contents = self.current();
+        let mut messages = Vec::new();
+        while messages.len() < max && contents.waiting.len() < self.settings.in_flight_quota {
+            let Some(&(_, id)) = contents.ready.first() else { break };
+            let mut held = contents.take(id).expect("every ready message is held");
+            if held.receives >= self.settings.max_receives {
+                contents.dead.push(held.message);
+                continue;
+            }
+            held.receives += 1;
+            messages.push(Message {
+                handle: format!("{id}/{}", held.receives),
+                body: held.message.body.clone(),
+                receives: held.receives,
+                first_received: *held.first_received.get_or_insert_with(|| self.clock.now()),
+            });
+            contents.hide(id, held, self.clock.monotonic() + self.settings.visibility);
+        }
+        (messages, contents.waiting.first().map(|(returns, _)| *returns))
+    }
+}
+
+#[async_trait]
+impl Queue for MemoryQueue {
+    async fn send(&self, messages: &[Outgoing]) -> PortResult<Vec<bool>> {
+        self.change(|contents| messages.iter().for_each(|message| contents.add(message.clone())));
+        Ok(vec![true; messages.len()])
+    }
+
+    async fn receive(&self, max: usize, wait: Duration) -> PortResult<Vec<Message>> {
+        let until = self.clock.monotonic() + wait;
+        loop {
+            let changed = pin!(self.changed.notified());
+            let (messages, next_return) = self.receive_now(max);
+            let now = self.clock.monotonic();
+            if !messages.is_empty() || now >= until {
+                return Ok(messages);
+            }
+            let wake = next_return.map_or(until, |returns| returns.min(until));
+            select(changed, self.clock.sleep(wake.saturating_sub(now))).await;
+        }
+    }
+
+    async fn delete(&self, handles: &[String]) -> PortResult<()> {
+        self.change(|contents| handles.iter().for_each(|handle| drop(contents.take_by(handle))));
+        Ok(())
+    }
+
+    async fn defer(&self, waits: &[(String, Duration)]) -> PortResult<()> {
+        let now = self.clock.monotonic();
+        self.change(|contents| {
+            for (handle, wait) in waits {
+                let wait = match self.settings.shuffled {
+                    Some(_) => Duration::from_secs_f64(wait.as_secs_f64().ceil()),
+                    None => *wait,
+                };
+                if let Some((id, held)) = contents.take_by(handle) {
+                    contents.hide(id, held, now + wait.min(HOUR * 11));
+                }
+            }
+        });
+        Ok(())
+    }
+
+    async fn depth(&self) -> PortResult<Depth> {
+        let Contents { ready, waiting, dead, .. } = &*self.current();
+        Ok(Depth { ready: ready.len() as u64, waiting: waiting.len() as u64, dead: dead.len() as u64 })
+    }
+
+    async fn depth_of(&self, package: &str) -> PortResult<Option<Depth>> {
+        if self.settings.shuffled.is_some() {
+            return Ok(None);
+        }
+        let contents = self.current();
+        let held = || contents.held.values().filter(|held| held.message.package == package);
+        Ok(Some(Depth {
+            ready: held().filter(|held| held.returns.is_none()).count() as u64,
+            waiting: held().filter(|held| held.returns.is_some()).count() as u64,
+            dead: contents.dead.iter().filter(|message| message.package == package).count() as u64,
+        }))
+    }
+
+    async fn requeue_dead(&self) -> PortResult<u64> {
+        Ok(self.change(|contents| {
+            let dead = std::mem::take(&mut contents.dead);
+            let count = dead.len() as u64;
+            dead.into_iter().for_each(|message| contents.add(message));
+            count
+        }))
+    }
+}

@@ -1,0 +1,43 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use npmtail_sim::contract;
+use npmtail_sim::fakes::*;
+
+#[tokio::test]
+async fn both_follower_stores_keep_the_contract() {
+    contract::follower_store(&MemoryFollowerStore::default()).await;
+    contract::follower_store(&MemoryFollowerStore::of_rows()).await;
+}
+
+#[tokio::test]
+async fn the_known_versions_keep_the_contract() {
+    contract::known_versions(&MemoryKnownVersions::default()).await;
+}
+
+#[tokio::test]
+async fn the_records_keep_the_contract() {
+    let clock = Arc::new(ManualClock::default());
+    contract::records(&MemoryRecords::new(clock.clone()), &*clock).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_ordered_and_the_shuffled_queue_keep_the_contract() {
+    let (clock, visibility) = (Arc::new(VirtualClock::default()), Duration::from_secs(2));
+    for shuffled in [None, Some(1)] {
+        let settings = QueueSettings { visibility, max_receives: 3, shuffled, ..QueueSettings::default() };
+        contract::queue(&MemoryQueue::new(clock.clone(), settings), &*clock, visibility, 3).await;
+    }
+}
+
+#[tokio::test]
+async fn the_sink_keeps_the_contract() {
+    let sink = MemorySink::default();
+    contract::sink(&sink, async || sink.events()).await;
+}
+
+#[tokio::test]
+async fn the_staging_keeps_the_contract() {
+    let staging = MemoryStaging::default();
+    contract::staging(&staging, async || staging.files()).await;
+}
