@@ -7,21 +7,20 @@ use std::io::BufReader;
 use async_trait::async_trait;
 use npmtail_core::ports::{Feed, NpmError, Query, Registry, Unit};
 use npmtail_core::time::Timestamp;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::objects::inflated;
 
-const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~');
-
 pub fn state_key(package: &str) -> String {
     format!("package-canary/{package}.state.json")
 }
 
-/// Plain HTTP. A 5xx or a timeout is `NpmError::Unreachable`, whichever host it came from.
+/// What the core's ports do not ask. A 5xx or a timeout is `NpmError::Unreachable`, whichever host it came from.
 #[async_trait]
 pub trait Web: Send + Sync {
+    /// The version that the registry's `latest` tag names.
+    async fn latest_version(&self, package: &str) -> Result<String, NpmError>;
     /// The body of a 200, gzipped or not.
     async fn get(&self, url: &str) -> Result<Vec<u8>, NpmError>;
     /// The `Content-Type` of a 200 to a HEAD request.
@@ -91,7 +90,6 @@ pub struct Outcome {
 pub struct Canary<'a> {
     pub package: &'a str,
     pub hub_url: &'a str,
-    pub registry_url: &'a str,
     pub web: &'a dyn Web,
     pub feed: &'a dyn Feed,
     pub registry: &'a dyn Registry,
@@ -147,13 +145,7 @@ impl Canary<'_> {
     }
 
     async fn latest(&self, known: Option<&Tracked>) -> Result<Tracked, NpmError> {
-        #[derive(Deserialize)]
-        struct Manifest {
-            version: String,
-        }
-        let name = utf8_percent_encode(self.package, COMPONENT);
-        let url = format!("{}/{name}/latest", self.registry_url.trim_end_matches('/'));
-        let Manifest { version } = from_json(&self.web.get(&url).await?).map_err(NpmError::Malformed)?;
+        let version = self.web.latest_version(self.package).await?;
         if let Some(known) = known.filter(|known| known.version == version) {
             return Ok(known.clone());
         }

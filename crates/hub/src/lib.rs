@@ -1,10 +1,11 @@
 //! What it takes to replace Construct Hub's npm source: its stored formats and their import, its
-//! ingestion message, and its canary.
+//! ingestion message, its canary and its re-stager.
 
 pub mod canary;
 pub mod ingestion;
 mod migrate;
 mod objects;
+pub mod restage;
 mod stored;
 
 pub use migrate::{Report, Targets, migrate};
