@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::channel::oneshot;
-use futures::future::{Either, FutureExt, Shared, pending, select};
+use futures::future::{Either, FutureExt, Shared, pending, select, select_all};
 
 use crate::ports::Clock;
 
@@ -43,7 +43,7 @@ impl Signal {
 pub struct Deadline {
     clock: Arc<dyn Clock>,
     at: Option<Duration>,
-    stop: Signal,
+    stops: Vec<Signal>,
 }
 
 impl Deadline {
@@ -52,7 +52,7 @@ impl Deadline {
     }
 
     pub fn on(clock: Arc<dyn Clock>, stop: Signal) -> Self {
-        Self { clock, at: None, stop }
+        Self { clock, at: None, stops: vec![stop] }
     }
 
     /// This deadline, or `duration` from now if that is sooner.
@@ -61,12 +61,19 @@ impl Deadline {
         Self { at: Some(self.at.map_or(limit, |at| at.min(limit))), ..self.clone() }
     }
 
+    /// This deadline, or when `stop` is raised if that is sooner.
+    pub fn or_on(&self, stop: Signal) -> Self {
+        let mut sooner = self.clone();
+        sooner.stops.push(stop);
+        sooner
+    }
+
     pub fn remaining(&self) -> Option<Duration> {
         self.at.map(|at| at.saturating_sub(self.clock.monotonic()))
     }
 
     pub fn has_passed(&self) -> bool {
-        self.stop.is_raised() || self.remaining() == Some(Duration::ZERO)
+        self.stops.iter().any(Signal::is_raised) || self.remaining() == Some(Duration::ZERO)
     }
 
     /// `None` if the deadline came first, in which case the work is dropped.
@@ -80,7 +87,7 @@ impl Deadline {
                 None => pending().await,
             }
         };
-        let (timer, stop) = (pin!(timer), pin!(self.stop.wait()));
+        let (timer, stop) = (pin!(timer), select_all(self.stops.iter().map(|stop| stop.raised.clone())));
         match select(pin!(work), select(timer, stop)).await {
             Either::Left((output, _)) => Some(output),
             Either::Right(_) => None,

@@ -3,18 +3,29 @@
 //! Every decision is made here. There is no HTTP, AWS or SQL, and time and randomness are passed in, so
 //! the command line, the Lambda functions and the simulation all run the same code.
 
+pub mod auditor;
 pub mod deadline;
+mod documents;
 pub mod event;
 pub mod filters;
 pub mod follower;
+mod gate;
 pub mod names;
 pub mod packument;
 pub mod ports;
+pub mod processor;
 pub mod record;
 pub mod request;
+#[cfg(feature = "sabotage")]
+pub mod sabotage;
+#[cfg(not(feature = "sabotage"))]
+mod sabotage;
 pub mod schedule;
+pub mod stager;
 pub mod text;
 pub mod time;
+pub mod watcher;
+pub mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

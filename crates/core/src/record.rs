@@ -1,6 +1,20 @@
-//! What is remembered about one package.
+//! What is remembered about one package. The JSON form is stored: see docs/stored-data.md.
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::documents::Document;
+use crate::filters::{Floor, Refusal};
+use crate::processor::Baseline;
+use crate::request::Request;
+use crate::time::{DAY, HOUR, Timestamp};
+
+pub(crate) const KEY_PREFIX: &str = "package:";
+
+pub(crate) fn key_of(name: &str) -> String {
+    format!("{KEY_PREFIX}{name}")
+}
 
 /// Why a check did not get the announced revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -17,5 +31,134 @@ impl Reason {
             Self::Missing => "Missing",
             Self::Unreachable => "Unreachable",
         }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PackageRecord {
+    /// The newest announcement that was dealt with in full, under its request's `floor`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handled: Option<Request>,
+    /// The lowest floor that was ever asked for. Later checks keep to it, so a backfill stays complete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub floor: Option<Floor>,
+    /// Raised before any version is marked, so no known version comes from a revision above it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub highest_served: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_read: Option<Reading>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked: Option<Timestamp>,
+    /// When a check last brought a new version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivered: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gave_up: Option<GiveUp>,
+    /// The newest few.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<Refused>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Baseline>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Lease>,
+}
+
+impl Document for PackageRecord {
+    fn flagged(&self) -> bool {
+        self.gave_up.is_some()
+    }
+}
+
+/// A packument that was processed in full. With it, a 304 can be judged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reading {
+    pub rev: Option<u64>,
+    pub unpublished: bool,
+    pub etag: Option<String>,
+    pub floor: Floor,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub reason: Reason,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Waiting {
+    pub expected_rev: u64,
+    pub failure: Failure,
+    pub checks: u32,
+    pub next_check: Timestamp,
+    /// When a cache's stale copy expires.
+    pub cached_until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct GiveUp {
+    pub request: Request,
+    pub failure: Failure,
+    pub checks: u32,
+    pub retries: Retries,
+}
+
+/// The auditor's further checks of a give-up, after 1, 2, 4... days.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Retries {
+    pub since: Timestamp,
+    pub last: Timestamp,
+    pub count: u32,
+}
+
+impl Retries {
+    pub fn starting(now: Timestamp) -> Self {
+        Self { since: now, last: now, count: 0 }
+    }
+
+    /// An hour early, so that a daily audit which starts a little sooner does not skip a day.
+    pub fn next(&self) -> Timestamp {
+        self.last + (DAY * (1 << self.count.min(6)) - HOUR)
+    }
+
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.next() <= now || self.last > now
+    }
+
+    /// Only a retry that was due lengthens the wait.
+    pub fn after_one(self, now: Timestamp) -> Self {
+        if self.is_due(now) { Self { last: now, count: self.count + 1, ..self } } else { self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Refused {
+    pub version: String,
+    pub refusal: Refusal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Lease {
+    pub holder: u64,
+    pub until: Timestamp,
+}
+
+impl Lease {
+    /// One that seems to last over a day was taken by a clock that was wrong.
+    pub fn is_live(&self, now: Timestamp) -> bool {
+        (Duration::from_millis(1)..=DAY).contains(&self.until.since(now))
+    }
+}
+
+impl PackageRecord {
+    /// Whether this very announcement, or a later one, has been dealt with under a floor as low.
+    pub fn has_handled(&self, request: &Request) -> bool {
+        self.handled.as_ref().is_some_and(|handled| {
+            let same = handled.rev.is_some() && handled.rev == request.rev && handled.seq == request.seq;
+            request.is_announced() && handled.floor <= request.floor && (same || handled.follows(request))
+        })
     }
 }

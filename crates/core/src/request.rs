@@ -90,6 +90,16 @@ impl Request {
         Ok(request)
     }
 
+    /// Whether the feed owes us something for it.
+    pub(crate) fn is_announced(&self) -> bool {
+        self.expected_rev > 0 || self.seq.is_some()
+    }
+
+    /// The number alone is not enough: it starts again when a name is used anew.
+    pub(crate) fn follows(&self, other: &Self) -> bool {
+        other.expected_rev > 0 && self.expected_rev > other.expected_rev && self.first_seen > other.first_seen
+    }
+
     pub fn outgoing(&self) -> Outgoing {
         let background = !matches!(self.origin, Origin::Feed | Origin::Manual);
         Outgoing { package: self.name.clone(), body: json_line(self), background }

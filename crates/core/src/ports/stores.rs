@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 
 use super::PortResult;
-use crate::follower::FollowerState;
+use crate::follower::{FollowerState, Place};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Saved {
@@ -19,6 +19,10 @@ pub trait FollowerStore: Send + Sync {
     /// The state and its tag. `None` only if there never was one: state that cannot be read, or has a
     /// newer format, is `PortError::Fatal`.
     async fn load(&self) -> PortResult<Option<(FollowerState, String)>>;
+    /// The state without its receipts, which some stores can read more cheaply.
+    async fn load_place(&self) -> PortResult<Option<Place>> {
+        Ok(self.load().await?.map(|(state, _)| state.place))
+    }
     /// Replaces the state, whole or not at all, if its tag is still `tag` (`None`: if there is none).
     /// A store that keeps rows need only apply [`crate::follower::Receipts::unsaved`] and drop the
     /// receipts outside [`crate::follower::Receipts::seq_range`].

@@ -1,0 +1,25 @@
+//! Whether the feed's entry for a package says more than the package's record. No I/O.
+
+use crate::filters::Floor;
+use crate::names::rev_number;
+use crate::ports::Entry;
+use crate::record::PackageRecord;
+use crate::request::Request;
+use crate::time::{HOUR, Timestamp};
+
+pub(super) fn differs(entry: &Entry, floor: Floor, record: &PackageRecord, now: Timestamp) -> bool {
+    let number = entry.rev.as_deref().and_then(rev_number).unwrap_or(0);
+    // The package may have changed again since the page was read.
+    let reaches = |request: &Request| {
+        let is_same = request.expected_rev == number && (request.rev.is_none() || request.rev == entry.rev);
+        is_same || (request.expected_rev > number && request.seq > Some(entry.seq))
+    };
+    let is_handled =
+        record.handled.as_ref().is_some_and(|handled| reaches(handled) && handled.floor <= Some(floor));
+    let is_waiting = record
+        .waiting
+        .as_ref()
+        .is_some_and(|waiting| waiting.expected_rev == number && now < waiting.next_check + HOUR);
+    let is_given_up = record.gave_up.as_ref().is_some_and(|given_up| reaches(&given_up.request));
+    !(is_handled || ((is_waiting || is_given_up) && record.floor <= Some(floor)))
+}

@@ -1,0 +1,71 @@
+//! Compares the feed's head with the position, to notice resets and gaps.
+
+use super::run::{Halt, Run};
+use super::{GAP_SEQS, Gap};
+use crate::ports::Metric;
+
+/// Readings that must agree before the position is moved. The head has been seen to flap.
+const READINGS: usize = 3;
+
+impl Run<'_> {
+    pub(super) async fn check_head(&mut self) -> Result<(), Halt> {
+        let position = self.state.place.position;
+        let is_ordinary = |head: &u64| (position..=position.saturating_add(GAP_SEQS)).contains(head);
+        let mut readings = vec![self.read_head().await?];
+        while readings.len() < READINGS && !readings.iter().any(is_ordinary) {
+            self.deadline.within(self.follower.short_wait()).await.ok_or(Halt::Deadline)?;
+            readings.push(self.read_head().await?);
+        }
+        readings.sort_unstable();
+        let (lowest, highest) = (readings[0], readings[readings.len() - 1]);
+        self.state.place.head = if let Some(head) = readings.into_iter().find(is_ordinary) {
+            head
+        } else if lowest > position {
+            self.jump(lowest).await?
+        } else if highest < position && !self.feed_reaches(position).await? {
+            self.reset(highest).await?
+        } else {
+            position
+        };
+        self.head_is_checked = true;
+        self.show_progress();
+        Ok(())
+    }
+
+    async fn read_head(&self) -> Result<u64, Halt> {
+        Ok(self.deadline.within(self.follower.ports.feed.head()).await.ok_or(Halt::Deadline)??)
+    }
+
+    /// An entry at or above `seq` shows that a lower head is only out of date.
+    async fn feed_reaches(&self, seq: u64) -> Result<bool, Halt> {
+        let reading = self.follower.ports.feed.changes(seq - 1, 1);
+        let page = self.deadline.within(reading).await.ok_or(Halt::Deadline)??;
+        Ok(page.entries.iter().any(|entry| entry.seq >= seq))
+    }
+
+    async fn jump(&mut self, head: u64) -> Result<u64, Halt> {
+        let now = self.now();
+        report_gap(self.state.place.jump_to(head, false, now));
+        self.follower.ports.metrics.count(Metric::FeedGaps, 1);
+        self.save().await?;
+        Ok(head)
+    }
+
+    async fn reset(&mut self, head: u64) -> Result<u64, Halt> {
+        let (now, was) = (self.now(), self.state.place.position);
+        self.state.place.reset_to(head, self.follower.settings.window, now);
+        let position = self.state.place.position;
+        tracing::warn!(
+            "the feed was reset: its head is {head}, below our position {was}; going back to {position}"
+        );
+        self.follower.ports.metrics.count(Metric::FeedResets, 1);
+        self.save().await?;
+        Ok(head)
+    }
+}
+
+pub(super) fn report_gap(Gap { after, until, .. }: Gap) {
+    tracing::warn!(
+        "the head is far ahead: following from {until}, and leaving the gap from {after} to the auditor"
+    );
+}

@@ -1,0 +1,125 @@
+//! Events that have been handed over, and still wait for their tarball or their webhook.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+
+use crate::documents::{Document, Held};
+use crate::event::Delivery;
+use crate::ports::{Handover, Outgoing, PortResult, Queue, Records, Sink, send_all};
+use crate::record::Retries;
+use crate::text::json_line;
+use crate::time::Timestamp;
+
+pub(crate) const KEY_PREFIX: &str = "outbox:";
+const FORMAT: u32 = 1;
+
+pub(crate) fn key_of(event_id: &str) -> String {
+    format!("{KEY_PREFIX}{event_id}")
+}
+
+/// The outbox queue's message. It holds the whole event, so the packument is never fetched again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Letter {
+    v: u32,
+    pub delivery: Delivery,
+    /// One more try of a give-up.
+    pub retry: bool,
+}
+
+impl Letter {
+    pub fn outgoing(delivery: Delivery, retry: bool) -> Outgoing {
+        let package = delivery.event.name.clone();
+        Outgoing { package, body: json_line(&Self { v: FORMAT, delivery, retry }), background: retry }
+    }
+
+    pub fn parse(body: &str) -> Result<Self, String> {
+        let letter: Self =
+            serde_json::from_str(body).map_err(|error| format!("not an outbox message: {error}"))?;
+        if letter.v > FORMAT {
+            Err(format!("outbox format {} needs a newer npmtail", letter.v))
+        } else {
+            Ok(letter)
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Obstacle {
+    Missing,
+    Unreachable,
+    WrongHash,
+    Disallowed,
+    Denied,
+    Webhook,
+}
+
+impl Obstacle {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Missing => "Missing",
+            Self::Unreachable => "Unreachable",
+            Self::WrongHash => "WrongHash",
+            Self::Disallowed => "Disallowed",
+            Self::Denied => "Denied",
+            Self::Webhook => "Webhook",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Setback {
+    pub obstacle: Obstacle,
+    pub detail: String,
+}
+
+/// The record of an event in the outbox, since a queue cannot be searched. It goes when the event is delivered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Parcel {
+    pub in_outbox: bool,
+    /// Set after a setback, with the staged location if there is one by then.
+    pub delivery: Option<Delivery>,
+    pub setback: Option<Setback>,
+    pub checks: u32,
+    pub next_check: Option<Timestamp>,
+    pub reported_wrong_hash: bool,
+    pub posted: bool,
+    pub gave_up: Option<Retries>,
+}
+
+impl Document for Parcel {
+    fn flagged(&self) -> bool {
+        self.gave_up.is_some()
+    }
+}
+
+/// The processor's sink when there is a stager.
+pub struct Outbox {
+    pub queue: Arc<dyn Queue>,
+    pub records: Arc<dyn Records>,
+}
+
+impl Outbox {
+    async fn note(&self, key: String) -> PortResult<()> {
+        Held::<Parcel>::unread(&*self.records, key).update(|parcel| parcel.in_outbox = true).await
+    }
+}
+
+#[async_trait]
+impl Sink for Outbox {
+    async fn deliver(&self, deliveries: &[Delivery]) -> Handover {
+        let keys: Vec<String> = deliveries.iter().map(|delivery| key_of(&delivery.event.id)).collect();
+        let noted = stream::iter(keys).map(|key| self.note(key)).buffered(25).try_collect::<()>().await;
+        if noted.is_err() {
+            return Handover::whole(deliveries.len(), noted);
+        }
+        let letters: Vec<Outgoing> =
+            deliveries.iter().map(|delivery| Letter::outgoing(delivery.clone(), false)).collect();
+        let mut accepted = vec![false; letters.len()];
+        let error = send_all(&*self.queue, &letters, |index| accepted[index] = true).await.err();
+        Handover { accepted, error }
+    }
+}

@@ -1,0 +1,261 @@
+//! Feeds a queue's messages to the processor or the stager: a batch at a time on Lambda, or in a loop.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::{BoxFuture, FutureExt, join_all};
+use futures::stream::{FuturesUnordered, StreamExt};
+
+use crate::deadline::{Deadline, Signal};
+use crate::ports::{Clock, Message, PortError, PortResult, Queue};
+use crate::text::{cut, printable};
+
+/// Messages held back because their group is being handled.
+const MOST_PARKED: usize = 1000;
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Done,
+    Later(Duration),
+    /// The deadline passed first.
+    Interrupted,
+}
+
+#[async_trait]
+pub trait Handler: Send + Sync {
+    /// Messages of one group are handled together, and never twice at once by one worker.
+    fn group_of(&self, body: &str) -> Result<String, String>;
+    /// Reads what all messages share. Says how long the registry is paused, if it is.
+    async fn prepare(&self) -> PortResult<Option<Duration>>;
+    /// One outcome for each message. An error is a failure of ours, and fails these messages alone.
+    async fn handle(&self, messages: &[Message], deadline: &Deadline) -> PortResult<Vec<Outcome>>;
+    /// The schedule's wait for this message. Any shorter would use up its receives.
+    fn wait_for(&self, message: &Message) -> Duration;
+}
+
+#[derive(Debug, Default)]
+pub struct BatchResult {
+    /// The handles of the messages that must not be deleted.
+    pub unfinished: Vec<String>,
+    /// Set when nothing could be handled, so that the invocation counts as failed.
+    pub error: Option<PortError>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LoopSettings {
+    /// Groups handled at once.
+    pub groups: usize,
+    /// How long one receive waits on an empty queue.
+    pub idle_wait: Duration,
+}
+
+pub struct Worker {
+    handler: Arc<dyn Handler>,
+    queue: Arc<dyn Queue>,
+    clock: Arc<dyn Clock>,
+}
+
+enum Step {
+    /// `last` if nothing else could have made work since the receive began.
+    Received {
+        messages: Vec<Message>,
+        last: bool,
+    },
+    Finished {
+        group: String,
+    },
+}
+
+impl Worker {
+    pub fn new(handler: Arc<dyn Handler>, queue: Arc<dyn Queue>, clock: Arc<dyn Clock>) -> Self {
+        Self { handler, queue, clock }
+    }
+
+    /// Handles messages that someone else received and will delete. Waiting for npm ends at `deadline`,
+    /// and a hand-over under way gets `grace` more. What is unfinished is then deferred.
+    pub async fn run_batch(
+        &self,
+        messages: Vec<Message>,
+        deadline: &Deadline,
+        grace: Duration,
+    ) -> BatchResult {
+        let limit = deadline.remaining().map_or(Duration::from_secs(900), |left| left + grace);
+        let cut_off = &Deadline::after(self.clock.clone(), limit);
+        let timed_out = || PortError::Transient("the invocation ran out of time".into());
+        if let Err(error) = cut_off.within(self.handler.prepare()).await.unwrap_or_else(|| Err(timed_out())) {
+            let waits =
+                messages.iter().map(|message| (message.handle.clone(), self.handler.wait_for(message)));
+            return BatchResult { unfinished: self.defer_or_log(waits.collect()).await, error: Some(error) };
+        }
+        let handling = self.grouped(messages).into_iter().map(|(group, messages)| async move {
+            let handled = cut_off.within(self.handle(&messages, deadline)).await;
+            let outcomes = self.or_failed(handled.unwrap_or_else(|| Err(timed_out())), &group, &messages);
+            let wait = |(message, outcome): (Message, Outcome)| match outcome {
+                Outcome::Done => None,
+                Outcome::Later(wait) => Some((message.handle, wait)),
+                Outcome::Interrupted => Some((message.handle.clone(), self.handler.wait_for(&message))),
+            };
+            messages.into_iter().zip(outcomes).filter_map(wait).collect::<Vec<_>>()
+        });
+        let waits = join_all(handling).await.concat();
+        BatchResult { unfinished: self.defer_or_log(waits).await, error: None }
+    }
+
+    /// A message that could not be deferred still comes back, after the queue's own timeout.
+    async fn defer_or_log(&self, waits: Vec<(String, Duration)>) -> Vec<String> {
+        if !waits.is_empty()
+            && let Err(error) = self.queue.defer(&waits).await
+        {
+            tracing::error!(%error, "could not set when messages come back");
+        }
+        waits.into_iter().map(|(handle, _)| handle).collect()
+    }
+
+    /// Receives, handles and deletes until `stop` passes, or until `drain` is raised and nothing is due.
+    /// What is interrupted stays received, for the next owner of the queue to take back.
+    pub async fn run(&self, settings: LoopSettings, stop: &Deadline, drain: &Signal) -> PortResult<()> {
+        let halt = Signal::default();
+        let (stop, mut failure) = (&stop.or_on(halt.clone()), None);
+        let mut parked: BTreeMap<String, Vec<Message>> = BTreeMap::new();
+        let mut steps: FuturesUnordered<BoxFuture<'_, PortResult<Step>>> = FuturesUnordered::new();
+        let (mut may_receive, mut receiving) = (true, false);
+        loop {
+            let room = settings.groups.saturating_sub(parked.len());
+            let crowded = parked.values().map(Vec::len).sum::<usize>() >= MOST_PARKED;
+            if may_receive && !receiving && room > 0 && !crowded && !stop.has_passed() {
+                let last = drain.is_raised() && parked.is_empty();
+                steps.push(self.receive(room, settings.idle_wait, last, stop, drain).boxed());
+                receiving = true;
+            }
+            let Some(step) = steps.next().await else { return failure.map_or(Ok(()), Err) };
+            match step {
+                Ok(Step::Received { messages, last }) => {
+                    receiving = false;
+                    may_receive = !messages.is_empty() || !drain.is_raised() || (!last && parked.is_empty());
+                    for (group, messages) in self.grouped(messages) {
+                        if let Some(held_back) = parked.get_mut(&group) {
+                            held_back.extend(messages);
+                        } else {
+                            parked.insert(group.clone(), Vec::new());
+                            steps.push(self.finish(group, messages, stop).boxed());
+                        }
+                    }
+                }
+                Ok(Step::Finished { group }) => {
+                    may_receive = true;
+                    if let Some(messages) = parked.remove(&group).filter(|held_back| !held_back.is_empty()) {
+                        parked.insert(group.clone(), Vec::new());
+                        steps.push(self.finish(group, messages, stop).boxed());
+                    }
+                }
+                // The others run on to their marks, or what they have written would be repeated.
+                Err(error) => {
+                    halt.raise();
+                    failure.get_or_insert(error);
+                }
+            }
+        }
+    }
+
+    async fn receive(
+        &self,
+        max: usize,
+        wait: Duration,
+        last: bool,
+        stop: &Deadline,
+        drain: &Signal,
+    ) -> PortResult<Step> {
+        let attempt = async {
+            match self.handler.prepare().await? {
+                Some(_) if drain.is_raised() => Ok(Vec::new()),
+                Some(pause) => {
+                    stop.or_on(drain.clone()).sleep(pause).await;
+                    Ok(Vec::new())
+                }
+                None => self.queue.receive(max, if drain.is_raised() { Duration::ZERO } else { wait }).await,
+            }
+        };
+        match stop.within(attempt).await.unwrap_or(Ok(Vec::new())) {
+            Ok(messages) => Ok(Step::Received { messages, last }),
+            Err(error) if error.is_transient() && !drain.is_raised() => {
+                tracing::error!("delivery is held up: {error}");
+                stop.sleep(wait.max(AFTER_FAILURE)).await;
+                Ok(Step::Received { messages: Vec::new(), last: false })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn finish(&self, group: String, messages: Vec<Message>, stop: &Deadline) -> PortResult<Step> {
+        let outcomes = match self.handle(&messages, stop).await {
+            Err(error) if !error.is_transient() => return Err(error),
+            handled => self.or_failed(handled, &group, &messages),
+        };
+        let (mut done, mut waits) = (Vec::new(), Vec::new());
+        for (message, outcome) in messages.into_iter().zip(outcomes) {
+            match outcome {
+                Outcome::Done => done.push(message.handle),
+                Outcome::Later(wait) => waits.push((message.handle, wait)),
+                Outcome::Interrupted => {}
+            }
+        }
+        let settle = async {
+            if !done.is_empty() {
+                self.queue.delete(&done).await?;
+            }
+            if waits.is_empty() { Ok(()) } else { self.queue.defer(&waits).await }
+        };
+        match settle.await {
+            Err(error) if !error.is_transient() => return Err(error),
+            Err(error) => tracing::error!(%error, "could not settle messages; they will come back"),
+            Ok(()) => {}
+        }
+        Ok(Step::Finished { group })
+    }
+
+    /// A body that cannot be read is a group by itself.
+    fn grouped(&self, messages: Vec<Message>) -> BTreeMap<String, Vec<Message>> {
+        let mut groups: BTreeMap<String, Vec<Message>> = BTreeMap::new();
+        for message in messages {
+            let group = self.handler.group_of(&message.body);
+            groups.entry(group.unwrap_or_else(|_| format!("./{}", message.body))).or_default().push(message);
+        }
+        groups
+    }
+
+    async fn handle(&self, messages: &[Message], deadline: &Deadline) -> PortResult<Vec<Outcome>> {
+        let handled = AssertUnwindSafe(self.handler.handle(messages, deadline)).catch_unwind().await;
+        handled.unwrap_or_else(|_| Err(PortError::Transient("npmtail panicked".into())))
+    }
+
+    fn or_failed(
+        &self,
+        handled: PortResult<Vec<Outcome>>,
+        group: &str,
+        messages: &[Message],
+    ) -> Vec<Outcome> {
+        handled.unwrap_or_else(|error| {
+            let (subject, error) = (printable(cut(group.trim_start_matches("./"), 300)), error.to_string());
+            tracing::error!(%subject, error = %printable(&error), "failed on our side; it will be tried again");
+            messages.iter().map(|message| Outcome::Later(self.handler.wait_for(message))).collect()
+        })
+    }
+}
+
+/// For the write that follows a hand-over, where giving up early would cause a repeat.
+pub(crate) async fn insist<F>(clock: &dyn Clock, mut write: impl FnMut() -> F) -> PortResult<()>
+where
+    F: Future<Output = PortResult<()>>,
+{
+    for wait in [50, 200, 800, 3200].map(Duration::from_millis) {
+        match write().await {
+            Err(error) if error.is_transient() => clock.sleep(wait).await,
+            result => return result,
+        }
+    }
+    write().await
+}
