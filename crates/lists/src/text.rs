@@ -1,0 +1,57 @@
+//! From a file's bytes to text, however an editor or a shell saved it.
+
+use crate::ListError;
+
+/// The lockfiles of very large monorepos are a few megabytes.
+const MAX_FILE_BYTES: usize = 128_000_000;
+
+/// The text with `\n` for every line ending and no byte-order mark. Bad encoding becomes U+FFFD, which is
+/// harmless in a comment and refused in an entry.
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, ListError> {
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(ListError::at(1, format!("the file is larger than {} MB", MAX_FILE_BYTES / 1_000_000)));
+    }
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => utf16(bytes, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    // Old Windows tools end a file with Ctrl-Z.
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    for (number, line) in numbered_lines(&text) {
+        if line.contains('\0') {
+            return Err(ListError::at(number, "this is not text; save the file as UTF-8"));
+        }
+        if ["<<<<<<<", "|||||||", "=======", ">>>>>>>"].contains(&line.split(' ').next().unwrap_or_default())
+        {
+            return Err(ListError::at(number, "a merge conflict is marked here; resolve it first"));
+        }
+    }
+    Ok(text)
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
+    let (pairs, odd_byte) = bytes.as_chunks();
+    let mut text = String::from_utf16_lossy(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
+    if !odd_byte.is_empty() {
+        text.push(char::REPLACEMENT_CHARACTER);
+    }
+    text
+}
+
+pub(crate) fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines())
+}
+
+pub(crate) fn last_line(text: &str) -> usize {
+    text.lines().count().max(1)
+}
+
+/// A piece of the file for a message.
+pub(crate) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("\"{}…\"", &text[..end]),
+        None => format!("\"{text}\""),
+    }
+}
