@@ -11,6 +11,7 @@ pub mod filters;
 pub mod follower;
 mod gate;
 pub mod names;
+pub mod operate;
 pub mod packument;
 pub mod ports;
 pub mod processor;

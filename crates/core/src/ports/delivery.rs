@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::{PortError, PortResult};
 use crate::event::{Delivery, Event};
 use crate::filters::{AllowAll, Policy};
+use crate::time::Timestamp;
 
 /// What a sink took. A failure part-way must still report what went before it, or that would be repeated.
 #[derive(Clone, Debug, PartialEq)]
@@ -85,4 +86,8 @@ impl PolicySource for AllowAll {
 pub trait WatchList: Send + Sync {
     /// The names as last understood. Cheap, and the same `Arc` for as long as they are unchanged.
     fn names(&self) -> Arc<BTreeSet<String>>;
+    /// When the list last changed, if that is known better than by when `names` did.
+    fn changed(&self) -> Option<Timestamp> {
+        None
+    }
 }

@@ -1,0 +1,79 @@
+//! What an operator asks of a deployment. All of it is safe beside a running follower.
+
+mod explain;
+mod live;
+mod status;
+
+use std::sync::Arc;
+
+pub use explain::{Explanation, Verdict};
+pub use live::{Finding, Live, LiveCheck};
+pub use status::{Alarm, MONTHLY_ALLOWANCE, Outlook, Status};
+
+use crate::follower::Place;
+use crate::names::is_addressable;
+use crate::ports::{Clock, FollowerStore, KnownVersions, NpmError, PortError, Queue, Records, send_all};
+use crate::request::{Origin, Request};
+use crate::text::printable;
+
+#[derive(Clone)]
+pub struct Deployment {
+    pub store: Arc<dyn FollowerStore>,
+    pub queue: Arc<dyn Queue>,
+    pub outbox: Option<Arc<dyn Queue>>,
+    pub known: Arc<dyn KnownVersions>,
+    pub records: Arc<dyn Records>,
+    pub clock: Arc<dyn Clock>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum OperateError {
+    #[error("the follower has not run yet")]
+    NoState,
+    #[error("\"{}\" is not a package name that a URL can reach", printable(.0))]
+    BadName(String),
+    #[error("{} has never been delivered, so it cannot be sent again; see `npmtail explain`", printable(.0))]
+    NotDelivered(String),
+    #[error("cannot ask the registry: {0}")]
+    Registry(NpmError),
+    #[error(transparent)]
+    Port(#[from] PortError),
+}
+
+impl Deployment {
+    async fn place(&self) -> Result<Place, OperateError> {
+        self.store.load_place().await?.ok_or(OperateError::NoState)
+    }
+
+    /// Queues a check of each name, and of each (name, version) to send again. Name filters do not apply.
+    /// Nothing is queued unless all of them can be.
+    pub async fn recheck(&self, names: &[&str], redeliveries: &[(&str, &str)]) -> Result<(), OperateError> {
+        let scope = self.place().await?.scope;
+        let plain = names.iter().map(|name| (*name, None));
+        let mut messages = Vec::new();
+        for (name, version) in plain.chain(redeliveries.iter().map(|(name, version)| (*name, Some(*version))))
+        {
+            if !is_addressable(name) {
+                return Err(OperateError::BadName(name.to_owned()));
+            }
+            if let Some(version) = version
+                && !self.known.list(name).await?.contains(version)
+            {
+                return Err(OperateError::NotDelivered(format!("{name}@{version}")));
+            }
+            let floor = scope.floor_of(name).unwrap_or(scope.floor);
+            let request = Request::unannounced(name, Origin::Manual, Some(floor), self.clock.now());
+            messages.push(Request { redeliver: version.map(str::to_owned), ..request }.outgoing());
+        }
+        Ok(send_all(&*self.queue, &messages, |_| {}).await?)
+    }
+
+    /// Of the request queue and of the outbox. Says how many there were.
+    pub async fn requeue_dead_letters(&self) -> Result<u64, OperateError> {
+        let mut count = 0;
+        for queue in std::iter::once(&self.queue).chain(&self.outbox) {
+            count += queue.requeue_dead().await?;
+        }
+        Ok(count)
+    }
+}
