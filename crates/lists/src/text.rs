@@ -19,16 +19,38 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, ListError> {
     // Old Windows tools end a file with Ctrl-Z.
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    for (number, line) in numbered_lines(&text) {
-        if line.contains('\0') {
-            return Err(ListError::at(number, "this is not text; save the file as UTF-8"));
-        }
-        if ["<<<<<<<", "|||||||", "=======", ">>>>>>>"].contains(&line.split(' ').next().unwrap_or_default())
-        {
-            return Err(ListError::at(number, "a merge conflict is marked here; resolve it first"));
-        }
+    if let Some(error) =
+        numbered_lines(&text).find_map(|(number, line)| Some(ListError::at(number, debris(line)?)))
+    {
+        return Err(error);
     }
-    Ok(text)
+    Ok(as_strict_json(&text).unwrap_or(text))
+}
+
+/// What is wrong with a line that belongs in none of the formats.
+fn debris(line: &str) -> Option<&'static str> {
+    match line.split(' ').next().unwrap_or_default() {
+        "<<<<<<<" | "|||||||" | "=======" | ">>>>>>>" => {
+            Some("a merge conflict is marked here; resolve it first")
+        }
+        word if word.starts_with("```") => Some("this is a Markdown code fence; remove it"),
+        _ if line.contains('\0') => Some("this is not text, as it holds a NUL byte; save the file as UTF-8"),
+        _ if line.contains('\u{1b}') => {
+            Some("this holds a terminal's colour codes; save the file without them")
+        }
+        _ => None,
+    }
+}
+
+/// If the text is JSON, the same with its comments and trailing commas blanked and every line in its place.
+fn as_strict_json(text: &str) -> Option<String> {
+    let mut blanked = text.as_bytes().to_vec();
+    json_strip_comments::strip_slice(&mut blanked).ok()?;
+    if !matches!(blanked.trim_ascii_start().first(), Some(b'{' | b'[')) {
+        return None;
+    }
+    text.match_indices('\n').for_each(|(at, _)| blanked[at] = b'\n');
+    String::from_utf8(blanked).ok()
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {

@@ -1,0 +1,96 @@
+use npmtail_core::filters::Policy;
+use npmtail_lists::{DenyList, Lists};
+
+use crate::{as_people_save, assert_error, fixture};
+
+fn parse(text: &str) -> DenyList {
+    DenyList::parse(text.as_bytes()).unwrap()
+}
+
+#[test]
+fn a_name_denies_every_version_and_a_version_only_itself() {
+    let lists = Lists::new(Some(parse(&fixture("deny.json"))), None, None);
+    assert_eq!(
+        lists.denial("bad-package", "9.9.9").unwrap(),
+        "bad-package is on the deny list: steals tokens"
+    );
+    assert_eq!(lists.denial("@acme/widget", "1.2.3").unwrap(), "@acme/widget@1.2.3 is on the deny list");
+    assert!(
+        lists.denial("@acme/v8", "1.0.0").is_some() && lists.denial("@acme/widget", "2.0.0-rc.1").is_some()
+    );
+    for (name, version) in
+        [("Bad-Package", "1.0.0"), ("bad", "1.0.0"), ("@acme/widget", "1.2.30"), ("@acme/widget", "2.0.0")]
+    {
+        assert_eq!(lists.denial(name, version), None);
+    }
+}
+
+#[test]
+fn another_spelling_of_a_version_does_not_slip_through() {
+    let lists = Lists::new(Some(parse("a@v1.2.3\na@1.0.2rc1")), None, None);
+    for version in ["1.2.3", "1.2.3+build", "1.0.2rc1", "1.0.2-rc1"] {
+        assert!(lists.denial("a", version).is_some(), "{version}");
+    }
+}
+
+#[test]
+fn every_form_of_the_list_means_the_same() {
+    let by_hand = r#"// Comments and trailing commas, as people write them
+        [{"packageName": "bad-package", "reason": "steals tokens"}, /* two */ "@acme/v8",
+         {"packageName": "@acme/widget", "version": "1.2.3"}, "@acme/widget@2.0.0-rc.1",]"#;
+    for text in [&fixture("deny.txt"), &fixture("deny.json"), by_hand] {
+        for bytes in as_people_save(text) {
+            assert_eq!(DenyList::parse(&bytes), Ok(parse(&fixture("deny.json"))));
+        }
+    }
+    assert_eq!(parse(" \"a\",\n\u{a0}b\u{200b};;\n// c\n"), parse("a\nb"));
+}
+
+#[test]
+fn an_empty_file_denies_nothing() {
+    for text in ["", "{}", "\u{feff}# nothing yet\n"] {
+        assert_eq!(parse(text), DenyList::default());
+    }
+}
+
+#[test]
+fn an_entry_that_could_never_match_is_an_error() {
+    let cases = [
+        ("a@^1.2.3", "exact version"),
+        ("a@1.2.x", "exact version"),
+        ("a@1.2", "exact version"),
+        ("a@latest", "exact version"),
+        ("a@", "exact version"),
+        ("a@1.0.0 b@1.0.0", "exact version"),
+        ("a/v>=1", "exact version"),
+        ("a b", "one a line"),
+        ("a,b", "one a line"),
+        ("@acme/*", "exact names"),
+        ("@acme", "exact names"),
+        ("https://registry.invalid/a", "not a package name"),
+        ("lоdash", "not a package name"),
+        ("a\u{9b}2J", "not a package name"),
+        ("\u{1b}[32ma", "colour codes"),
+        ("<<<<<<< HEAD", "merge conflict"),
+        ("```", "Markdown"),
+        ("\0\0\0", "not text"),
+    ];
+    for (entry, words) in cases {
+        assert_error(DenyList::parse(format!("fine\r\n\r\n{entry}\r\n").as_bytes()), 3, words);
+    }
+}
+
+#[test]
+fn json_of_another_shape_is_an_error_on_its_line() {
+    let cases = [
+        ("{/*\n*/\n\"name\": \"app\"}", "must hold a rule"),
+        ("{\n\n\"a/v^1\": {}}", "exact version"),
+        ("[\n\n{\"name\": \"a\"}]", "packageName"),
+        ("[\n\n{\"packageName\": \"a\", \"version\": 1}]", "must be a string"),
+        ("{\n\"a\": {},\n\"b", "cut off"),
+        ("{\n\"a\": {}\n\"b\": {}}", "not valid JSON"),
+    ];
+    for (json, words) in cases {
+        assert_error(DenyList::parse(json.as_bytes()), 3, words);
+    }
+}

@@ -1,0 +1,32 @@
+mod deny;
+mod license;
+mod watch;
+
+use npmtail_lists::ListError;
+
+fn fixture(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+/// The same text as different editors and shells save it.
+fn as_people_save(text: &str) -> Vec<Vec<u8>> {
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    vec![
+        text.into(),
+        text.trim_end().into(),
+        text.replace('\n', "\r").into(),
+        format!("\n\n{}", text.replace('\n', "  \n\n")).into(),
+        [b"# caf\xe9\n", text.as_bytes(), b"\x1a"].concat(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.into(),
+    ]
+}
+
+#[track_caller]
+fn assert_error<T: std::fmt::Debug>(result: Result<T, ListError>, line: usize, words: &str) {
+    let error = result.unwrap_err().to_string();
+    assert!(error.starts_with(&format!("line {line}: ")) && error.contains(words), "{error}");
+    assert!(!error.contains(char::is_control), "{error:?}");
+}
