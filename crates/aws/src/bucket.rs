@@ -66,7 +66,7 @@ impl Bucket {
 
     pub async fn put_json(&self, key: &str, json: String) -> PortResult<()> {
         let request = self.s3.put_object().bucket(&self.name).key(key).content_type("application/json");
-        let sent = request.body(json.into_bytes().into()).send().await;
+        let sent = Box::pin(request.body(json.into_bytes().into()).send()).await;
         sent.map(drop).map_err(|error| failure(format!("write {}", self.url(key)), &error))
     }
 }

@@ -36,7 +36,7 @@ impl Aws {
     pub async fn from_env() -> PortResult<Self> {
         // Pinned, so that an update of the SDK changes no default unseen.
         let loader = aws_config::defaults(BehaviorVersion::v2026_12_14());
-        let config = loader.timeout_config(timeouts(Duration::ZERO)).load().await;
+        let config = Box::pin(loader.timeout_config(timeouts(Duration::ZERO)).load()).await;
         if config.region().is_none() {
             return Err(PortError::Fatal("no AWS region is set: set AWS_REGION, or AWS_PROFILE".into()));
         }
@@ -71,8 +71,9 @@ impl Aws {
     /// The text of a secret in Secrets Manager.
     pub async fn secret(&self, arn: &str) -> PortResult<String> {
         let request = aws_sdk_secretsmanager::Client::new(self.config()).get_secret_value().secret_id(arn);
-        let secret =
-            request.send().await.map_err(|error| failure(format!("read the secret {arn}"), &error))?;
+        let secret = Box::pin(request.send())
+            .await
+            .map_err(|error| failure(format!("read the secret {arn}"), &error))?;
         secret
             .secret_string
             .ok_or_else(|| PortError::Fatal(format!("the secret {arn} is binary: store it as text")))

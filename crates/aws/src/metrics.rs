@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use aws_sdk_cloudwatch::types::{Dimension, MetricDatum};
 use npmtail_core::locked;
-use npmtail_core::ports::{Metric, Metrics, Unit};
+use npmtail_core::ports::{Clock, Metric, Metrics, Unit};
 use npmtail_core::text::json_line;
 use npmtail_core::time::Timestamp;
 use npmtail_hub::canary::Reading;
+use npmtail_runtime::SystemClock;
 use serde_json::{Map, Value, json};
 
 use crate::client::Aws;
@@ -103,7 +104,7 @@ impl CloudMetrics {
         let reported = match &self.api {
             Some(cloudwatch) => self.put(cloudwatch, lines).await,
             None => {
-                let now = crate::now();
+                let now = SystemClock.now();
                 let text: String =
                     lines.iter().map(|line| line.embedded(&self.namespace, now) + "\n").collect();
                 // Not through the log's formatter: CloudWatch reads only a line that is the object itself.
@@ -118,8 +119,9 @@ impl CloudMetrics {
     async fn put(&self, cloudwatch: &aws_sdk_cloudwatch::Client, lines: &[Line]) -> Result<(), String> {
         let data = lines.iter().flat_map(Line::data).collect();
         let request = cloudwatch.put_metric_data().namespace(&self.namespace).set_metric_data(Some(data));
-        let reply =
-            tokio::time::timeout(API_TIMEOUT, request.send()).await.map_err(|error| error.to_string())?;
+        let reply = tokio::time::timeout(API_TIMEOUT, Box::pin(request.send()))
+            .await
+            .map_err(|error| error.to_string())?;
         reply.map(drop).map_err(|error| failure("put metric data", &error).to_string())
     }
 }

@@ -10,8 +10,9 @@ use aws_sdk_sqs::types::{
     MessageAttributeValue, MessageSystemAttributeName, QueueAttributeName, SendMessageBatchRequestEntry,
 };
 use futures::{StreamExt, stream};
-use npmtail_core::ports::{Depth, Message, Outgoing, PortError, PortResult, Queue};
+use npmtail_core::ports::{Clock, Depth, Message, Outgoing, PortError, PortResult, Queue};
 use npmtail_core::time::Timestamp;
+use npmtail_runtime::SystemClock;
 
 use crate::client::{Aws, timeouts};
 use crate::error::{Backoff, failure};
@@ -130,7 +131,7 @@ impl SqsQueue {
             .config_override(aws_sdk_sqs::Config::builder().timeout_config(poll));
         let reply =
             request.send().await.map_err(|error| failure(format!("receive from {}", self.url), &error))?;
-        let now = crate::now();
+        let now = SystemClock.now();
         let messages = reply.messages.unwrap_or_default().into_iter().map(|message| {
             let attributes = message.attributes.unwrap_or_default();
             let attribute = |name: &str| attributes.get(&name.into());

@@ -15,7 +15,7 @@ use npmtail_core::time::{HOUR, Timestamp, parse_duration};
 use serde::Serialize;
 
 use crate::error::failure;
-use crate::{Aws, Bucket, KnownTable, RecordTable, S3State, SqsQueue};
+use crate::{Aws, Bucket, KnownTable, ListObject, RecordTable, S3Lists, S3State, SqsQueue};
 
 /// Outputs are told by their description, since a construct cannot choose their logical ids.
 const DESCRIPTION_PREFIX: &str = "npmtail:";
@@ -30,6 +30,7 @@ pub struct Stack {
     pub records: Arc<RecordTable>,
     /// Where Construct Hub's follower kept its objects.
     pub upstream: Option<Bucket>,
+    pub policy: Arc<S3Lists>,
     pub registry_url: String,
     pub feed_url: Option<String>,
     pub schedule: Schedule,
@@ -61,7 +62,7 @@ struct Outputs<'a> {
 impl<'a> Outputs<'a> {
     async fn of(aws: &Aws, stack: &'a str) -> PortResult<Self> {
         let request = aws_sdk_cloudformation::Client::new(aws.config()).describe_stacks().stack_name(stack);
-        let reply = request.send().await.map_err(|error| match error.code() {
+        let reply = Box::pin(request.send()).await.map_err(|error| match error.code() {
             Some("ValidationError") => PortError::Fatal(format!(
                 "there is no stack named {stack} in {}: check the name, AWS_REGION and AWS_PROFILE",
                 aws.config().region().map_or("this region", AsRef::as_ref)
@@ -117,6 +118,10 @@ impl Stack {
         let duration = |key| outputs.parsed(key, parse_duration(outputs.required(key)?));
         let outbox = |_| outputs.queue(aws, "outboxQueueUrl", "outboxDeadLetterQueueUrl");
         let events = outputs.optional("events").into_iter().flat_map(|kinds| kinds.split(','));
+        let profile =
+            outputs.parsed("profile", outputs.optional("profile").map(Profile::from_str).transpose())?;
+        let list =
+            |key| outputs.parsed(key, outputs.optional(key).map(|url| ListObject::at(aws, url)).transpose());
         let state_bucket = Bucket::new(aws, outputs.required("stateBucket")?);
         Ok(Self {
             state: Arc::new(S3State::new(state_bucket, outputs.required("stateKey")?)),
@@ -125,14 +130,14 @@ impl Stack {
             known: Arc::new(KnownTable::new(aws, outputs.required("knownVersionsTable")?)),
             records: Arc::new(RecordTable::new(aws, outputs.required("recordsTable")?)),
             upstream: outputs.optional("upstreamBucket").map(|bucket| Bucket::new(aws, bucket)),
+            policy: Arc::new(S3Lists { deny: list("denyList")?, licenses: list("licenseList")?, profile }),
             registry_url: outputs.required("registryUrl")?.to_owned(),
             feed_url: outputs.optional("feedUrl").map(str::to_owned),
             schedule: Schedule {
                 recheck_base: duration("recheckBase")?,
                 give_up_after: duration("giveUpAfter")?,
             },
-            profile: outputs
-                .parsed("profile", outputs.optional("profile").map(Profile::from_str).transpose())?,
+            profile,
             events: outputs.parsed("events", events.map(EventKind::from_str).collect())?,
             cloudwatch: aws_sdk_cloudwatch::Client::new(aws.config()),
             metrics_namespace: outputs.required("metricsNamespace")?.to_owned(),

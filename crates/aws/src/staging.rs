@@ -7,9 +7,10 @@ use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPa
 use bytes::Bytes;
 use npmtail_core::event::Event;
 use npmtail_core::names::digest;
-use npmtail_core::ports::{Placed, PortError, PortResult, Staging, Upload};
+use npmtail_core::ports::{Clock, Placed, PortError, PortResult, Staging, Upload};
 use npmtail_core::text::cut;
 use npmtail_hub::ingestion::Seal;
+use npmtail_runtime::SystemClock;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::bucket::Bucket;
@@ -67,7 +68,7 @@ fn hub_metadata(event: &Event, seal: &Seal, run: &HubRun) -> HashMap<String, Str
 #[async_trait]
 impl Staging for S3Staging {
     async fn begin(&self, event: &Event) -> PortResult<Box<dyn Upload>> {
-        let seal = self.hub.as_ref().map(|_| Seal::new(event, crate::now()));
+        let seal = self.hub.as_ref().map(|_| Seal::new(event, SystemClock.now()));
         Ok(Box::new(S3Upload {
             bucket: self.bucket.clone(),
             key: key_of(&event.name, event.version.as_deref().unwrap_or_default()),

@@ -1,0 +1,41 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use npmtail_aws::message_from;
+use npmtail_core::ports::{Clock, Queue};
+use npmtail_core::worker::{Handler, Worker};
+use npmtail_runtime::SystemClock;
+
+use crate::Invocation;
+
+/// Lambda deletes every message that the answer does not list.
+///
+/// Of the invocation's time, four fifths go to npm, a tenth to finishing hand-overs, and a tenth to deferring.
+pub async fn run_batch(
+    handler: Arc<dyn Handler>,
+    queue: Arc<dyn Queue>,
+    event: SqsEvent,
+    invocation: &Invocation,
+) -> Result<SqsBatchResponse> {
+    let (deadline, grace) = (invocation.deadline(invocation.allowed / 5), invocation.allowed / 10);
+    let (mut ids, mut messages) = (HashMap::new(), Vec::new());
+    for record in event.records {
+        let attribute = |name: &str| record.attributes.get(name);
+        let message = message_from(record.receipt_handle, record.body, attribute, SystemClock.now());
+        ids.insert(message.handle.clone(), record.message_id);
+        messages.push(message);
+    }
+    let result =
+        Worker::new(handler, queue, Arc::new(SystemClock)).run_batch(messages, &deadline, grace).await;
+    if let Some(error) = result.error {
+        return Err(error.into());
+    }
+    let mut response = SqsBatchResponse::default();
+    for handle in result.unfinished {
+        // An empty id fails the whole batch, which loses nothing.
+        response.add_failure(ids.remove(&handle).flatten().unwrap_or_default());
+    }
+    Ok(response)
+}

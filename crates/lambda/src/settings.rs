@@ -1,0 +1,107 @@
+//! Environment variables. Every error names its variable, and none repeats the value, which may be a secret.
+
+use std::env::{self, VarError};
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use npmtail_core::event::{EventKind, Wanted};
+use npmtail_core::filters::{Floor, Profile, parse_glob};
+use npmtail_core::schedule::Schedule;
+use npmtail_core::time::parse_duration;
+use npmtail_npm::{Url, parse_url};
+
+/// An empty variable counts as unset.
+pub fn optional_with<T, E: Display>(name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Option<T>> {
+    match env::var(name).as_deref().map(str::trim) {
+        Ok("") | Err(VarError::NotPresent) => Ok(None),
+        Ok(text) => parse(text).map(Some).map_err(|problem| anyhow!("{name} is not valid: {problem}")),
+        Err(VarError::NotUnicode(_)) => bail!("{name} is not valid: it is not UTF-8"),
+    }
+}
+
+pub fn required_with<T, E: Display>(name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<T> {
+    optional_with(name, parse)?
+        .with_context(|| format!("{name} is not set: docs/deploy.md lists each function's variables"))
+}
+
+pub fn optional<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
+    optional_with(name, T::from_str)
+}
+
+pub fn text(name: &str) -> Result<String> {
+    required_with(name, String::from_str)
+}
+
+pub fn duration(name: &str, default: Duration) -> Result<Duration> {
+    Ok(optional_with(name, parse_duration)?.unwrap_or(default))
+}
+
+/// Separated by commas.
+pub fn list<T, E: Display>(name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Vec<T>> {
+    Ok(optional_with(name, |text| text.split(',').map(|item| parse(item.trim())).collect())?
+        .unwrap_or_default())
+}
+
+/// Two variables that only make sense together.
+pub fn pair(first: &str, second: &str) -> Result<Option<(String, String)>> {
+    match (optional(first)?, optional(second)?) {
+        (Some(_), None) => bail!("{second} is not set, but {first} is"),
+        (None, Some(_)) => bail!("{first} is not set, but {second} is"),
+        (first, second) => Ok(first.zip(second)),
+    }
+}
+
+pub enum OneOf {
+    First(String),
+    Second(String),
+}
+
+pub fn one_of(first: &str, second: &str) -> Result<OneOf> {
+    match (optional(first)?, optional(second)?) {
+        (Some(value), None) => Ok(OneOf::First(value)),
+        (None, Some(value)) => Ok(OneOf::Second(value)),
+        _ => bail!("set exactly one of {first} and {second}"),
+    }
+}
+
+pub fn registry_url() -> Result<Url> {
+    required_with("NPMTAIL_REGISTRY_URL", parse_url)
+}
+
+pub fn schedule() -> Result<Schedule> {
+    let default = Schedule::default();
+    Ok(Schedule {
+        recheck_base: duration("NPMTAIL_RECHECK_BASE", default.recheck_base)?,
+        give_up_after: duration("NPMTAIL_GIVE_UP_AFTER", default.give_up_after)?,
+    })
+}
+
+/// The queue's `maxReceiveCount`. With too few, npm's failures would end as dead letters.
+pub fn max_receives(schedule: &Schedule) -> Result<u32> {
+    let checks = schedule.most_checks();
+    required_with("NPMTAIL_MAX_RECEIVES", |text| match text.parse() {
+        Ok(receives) if receives >= checks => Ok(receives),
+        _ => Err(format!(
+            "the rechecks take up to {checks} receives; set it and the queue's maxReceiveCount to {}",
+            schedule.max_receives()
+        )),
+    })
+}
+
+pub fn wanted() -> Result<Wanted> {
+    Ok(list("NPMTAIL_EVENTS", EventKind::from_str)?.into_iter().collect())
+}
+
+pub fn profile() -> Result<Option<Profile>> {
+    optional("NPMTAIL_PROFILE")
+}
+
+pub fn published_after() -> Result<Option<Floor>> {
+    optional("NPMTAIL_PUBLISHED_AFTER")
+}
+
+pub fn globs() -> Result<Vec<String>> {
+    list("NPMTAIL_PACKAGE", parse_glob)
+}
