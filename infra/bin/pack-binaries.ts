@@ -20,10 +20,20 @@ function pack(folder: string): void {
   }
 }
 
-rmSync(PACKED_BINARIES, { recursive: true, force: true });
+function removePacked(): void {
+  rmSync(PACKED_BINARIES, { recursive: true, force: true });
+}
+
+removePacked();
 if (!process.argv.includes('--remove')) {
   const given = process.env.NPMTAIL_BINARIES;
-  (given ? given.split(delimiter).map(fromWorkingFolder) : [defaultBinaries(Architecture.X86_64)]).forEach(
-    pack,
-  );
+  try {
+    (given ? given.split(delimiter).map(fromWorkingFolder) : [defaultBinaries(Architecture.X86_64)]).forEach(
+      pack,
+    );
+  } catch (error) {
+    removePacked();
+    console.error(error instanceof Error ? error.message : error);
+    process.exitCode = 1;
+  }
 }

@@ -6,10 +6,10 @@ export const MEMORY: Readonly<Record<FunctionRole, number>> = {
   follower: 128,
   processor: 256,
   auditor: 128,
-  stager: 256,
+  stager: 128,
   migrate: 1024,
-  canary: 128,
-  restager: 128,
+  canary: 256,
+  restager: 256,
 };
 
 export const FUNCTION_ROLES = Object.keys(MEMORY) as readonly FunctionRole[];

@@ -1,3 +1,3 @@
-export type { GiveUpReason } from './metrics';
+export type { GiveUpMetricOptions, GiveUpReason, MetricMethods } from './metrics';
 export { Npmtail } from './npmtail';
 export type * from './props';

@@ -3,6 +3,86 @@ import { Metric, type MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
 
 export type GiveUpReason = 'Laggy' | 'Missing' | 'Unreachable';
 
+export interface GiveUpMetricOptions extends MetricOptions {
+  /** @default - every reason */
+  readonly reason?: GiveUpReason;
+}
+
+/** Each method's options override the metric's default statistic and period. */
+export interface MetricMethods {
+  /** Feed entries that had no receipt. */
+  metricChangeCount(options?: MetricOptions): Metric;
+  /** The feed's head. */
+  metricLastSeq(options?: MetricOptions): Metric;
+  /** Milliseconds that the follower spent on a page after fetching it. */
+  metricBatchProcessingTime(options?: MetricOptions): Metric;
+  /** Milliseconds left in the follower's invocation. */
+  metricRemainingTime(options?: MetricOptions): Metric;
+  /** Entries that appeared behind the follower's position. */
+  metricLateChangeCount(options?: MetricOptions): Metric;
+  /** Milliseconds by which an entry was late. */
+  metricLateChangeLag(options?: MetricOptions): Metric;
+  /** Times that the feed's head fell behind the follower's position. */
+  metricFeedResets(options?: MetricOptions): Metric;
+  /** Times that the follower jumped ahead and left a range to the auditor. */
+  metricFeedGaps(options?: MetricOptions): Metric;
+  /** Milliseconds from a packument's last change to its check. */
+  metricNpmJsChangeAge(options?: MetricOptions): Metric;
+  /** Versions in the packuments that were checked. */
+  metricPackageVersionCount(options?: MetricOptions): Metric;
+  /** Milliseconds from the publication of a new version to its discovery. */
+  metricPackageVersionAge(options?: MetricOptions): Metric;
+  /** New versions that passed every filter. */
+  metricRelevantPackageVersions(options?: MetricOptions): Metric;
+  /** Documents that were not usable packuments. */
+  metricUnprocessableEntity(options?: MetricOptions): Metric;
+  /** Versions that the deny list refused. */
+  metricDenyListedCount(options?: MetricOptions): Metric;
+  /** Versions that the licence list refused. */
+  metricIneligibleLicense(options?: MetricOptions): Metric;
+  /** Checks that could not reach the registry. */
+  metricMetadataFetchFailures(options?: MetricOptions): Metric;
+  /** Checks that did not get the announced revision, for any reason. */
+  metricFailedPackumentRetrievals(options?: MetricOptions): Metric;
+  /** Requests that were given up: all of them, or those with one reason. */
+  metricPackumentGiveUps(options?: GiveUpMetricOptions): Metric;
+  /** Seconds that a request waited, when it caught up after a failed check. */
+  metricPackumentDelay(options?: MetricOptions): Metric;
+  /** Versions that the processor handed over. */
+  metricVersionsDelivered(options?: MetricOptions): Metric;
+  /** Milliseconds from feed entry to hand-over. */
+  metricDeliveryLatency(options?: MetricOptions): Metric;
+  /** Requests to the feed and the registry, by all functions. */
+  metricNpmRequests(options?: MetricOptions): Metric;
+  /** Entries that the auditor queued because their record differed. */
+  metricAuditDifferences(options?: MetricOptions): Metric;
+  /** Give-ups that the auditor queued for another check. */
+  metricAuditRetries(options?: MetricOptions): Metric;
+  /** Ranges that the auditor abandoned at 500,000 differences. */
+  metricAuditStopped(options?: MetricOptions): Metric;
+  /** Tarballs that had a wrong hash or were given up. */
+  metricTarballFailures(options?: MetricOptions): Metric;
+  /** Posts that the receiver did not accept. */
+  metricWebhookFailures(options?: MetricOptions): Metric;
+  /** @deprecated Not emitted. Use `metricFailedPackumentRetrievals()`. */
+  metricLaggyPackuments(options?: MetricOptions): Metric;
+  /** @deprecated Not emitted. Use `metricPackumentDelay()`. */
+  metricLaggyPackumentLag(options?: MetricOptions): Metric;
+  /** @deprecated Not emitted. Use `metricPackumentDelay({ statistic: 'SampleCount' })`. */
+  metricLaggyPackumentsRecovered(options?: MetricOptions): Metric;
+  /** @deprecated Not emitted. Use `metricPackumentGiveUps({ reason: 'Laggy' })`. */
+  metricLaggyPackumentGiveUps(options?: MetricOptions): Metric;
+  /** @deprecated Not emitted. Use `metricFailedPackumentRetrievals()`. */
+  metricMissingPackuments(options?: MetricOptions): Metric;
+  /** @deprecated Not emitted. Use `metricPackumentDelay({ statistic: 'SampleCount' })`. */
+  metricMissingPackumentsRecovered(options?: MetricOptions): Metric;
+  /** @deprecated Not emitted. Use `metricPackumentGiveUps({ reason: 'Missing' })`. */
+  metricMissingPackumentGiveUps(options?: MetricOptions): Metric;
+}
+
+type NameOf<Method> = Method extends `metric${infer Name}` ? Name : never;
+type MetricName = NameOf<keyof MetricMethods>;
+
 /** Each metric's default statistic, and period in minutes. */
 const EMITTED = {
   ChangeCount: ['Sum', 1],
@@ -45,199 +125,32 @@ const RETIRED = {
   MissingPackumentGiveUps: ['Sum', 5],
 } as const;
 
-const DEFAULTS = { ...EMITTED, ...RETIRED };
+const DEFAULTS: Record<MetricName, readonly [string, number]> = { ...EMITTED, ...RETIRED };
 
 export type EmittedMetric = keyof typeof EMITTED;
 
-export function metric(
-  namespace: string,
-  metricName: keyof typeof DEFAULTS,
-  options?: MetricOptions,
-): Metric {
+export function metric(namespace: string, metricName: MetricName, options?: MetricOptions): Metric {
   const [statistic, minutes] = DEFAULTS[metricName];
   return new Metric({ statistic, period: Duration.minutes(minutes), ...options, namespace, metricName });
 }
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- TypeScript demands this signature of a mixin.
-type AbstractClass = abstract new (...args: any[]) => object;
+type ClassOf<Instance> = abstract new (...args: any[]) => Instance;
 
 /** Adds the `metric*()` methods to a class: the construct and the hub source have different bases. */
-// eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- the class is the type.
-export function withMetrics<Base extends AbstractClass>(base: Base) {
+export function withMetrics<Base extends ClassOf<object>>(base: Base): Base & ClassOf<MetricMethods> {
   abstract class WithMetrics extends base {
     public abstract readonly metricsNamespace: string;
-
-    /** Feed entries that had no receipt. */
-    public metricChangeCount(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'ChangeCount', options);
-    }
-
-    /** The feed's head. */
-    public metricLastSeq(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'LastSeq', options);
-    }
-
-    /** Milliseconds that the follower spent on a page after fetching it. */
-    public metricBatchProcessingTime(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'BatchProcessingTime', options);
-    }
-
-    /** Milliseconds left in the follower's invocation. */
-    public metricRemainingTime(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'RemainingTime', options);
-    }
-
-    /** Entries that appeared behind the follower's position. */
-    public metricLateChangeCount(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'LateChangeCount', options);
-    }
-
-    /** Milliseconds by which an entry was late. */
-    public metricLateChangeLag(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'LateChangeLag', options);
-    }
-
-    /** Times that the feed's head fell behind the follower's position. */
-    public metricFeedResets(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'FeedResets', options);
-    }
-
-    /** Times that the follower jumped ahead and left a range to the auditor. */
-    public metricFeedGaps(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'FeedGaps', options);
-    }
-
-    /** Milliseconds from a packument's last change to its check. */
-    public metricNpmJsChangeAge(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'NpmJsChangeAge', options);
-    }
-
-    /** Versions in the packuments that were checked. */
-    public metricPackageVersionCount(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'PackageVersionCount', options);
-    }
-
-    /** Milliseconds from the publication of a new version to its discovery. */
-    public metricPackageVersionAge(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'PackageVersionAge', options);
-    }
-
-    /** New versions that passed every filter. */
-    public metricRelevantPackageVersions(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'RelevantPackageVersions', options);
-    }
-
-    /** Documents that were not usable packuments. */
-    public metricUnprocessableEntity(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'UnprocessableEntity', options);
-    }
-
-    /** Versions that the deny list refused. */
-    public metricDenyListedCount(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'DenyListedCount', options);
-    }
-
-    /** Versions that the licence list refused. */
-    public metricIneligibleLicense(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'IneligibleLicense', options);
-    }
-
-    /** Checks that could not reach the registry. */
-    public metricMetadataFetchFailures(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'MetadataFetchFailures', options);
-    }
-
-    /** Checks that did not get the announced revision, for any reason. */
-    public metricFailedPackumentRetrievals(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'FailedPackumentRetrievals', options);
-    }
-
-    /** Requests that were given up: all of them, or those with one reason. */
-    public metricPackumentGiveUps(options: MetricOptions & { reason?: GiveUpReason } = {}): Metric {
-      const { reason, ...rest } = options;
-      const dimensionsMap = reason && { Reason: reason };
-      return metric(this.metricsNamespace, 'PackumentGiveUps', { dimensionsMap, ...rest });
-    }
-
-    /** Seconds that a request waited, when it caught up after a failed check. */
-    public metricPackumentDelay(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'PackumentDelay', options);
-    }
-
-    /** Versions that the processor handed over. */
-    public metricVersionsDelivered(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'VersionsDelivered', options);
-    }
-
-    /** Milliseconds from feed entry to hand-over. */
-    public metricDeliveryLatency(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'DeliveryLatency', options);
-    }
-
-    /** Requests to the feed and the registry, by all functions. */
-    public metricNpmRequests(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'NpmRequests', options);
-    }
-
-    /** Entries that the auditor queued because their record differed. */
-    public metricAuditDifferences(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'AuditDifferences', options);
-    }
-
-    /** Give-ups that the auditor queued for another check. */
-    public metricAuditRetries(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'AuditRetries', options);
-    }
-
-    /** Ranges that the auditor abandoned at 500,000 differences. */
-    public metricAuditStopped(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'AuditStopped', options);
-    }
-
-    /** Tarballs that had a wrong hash or were given up. */
-    public metricTarballFailures(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'TarballFailures', options);
-    }
-
-    /** Posts that the receiver did not accept. */
-    public metricWebhookFailures(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'WebhookFailures', options);
-    }
-
-    /** @deprecated Not emitted. Use `metricFailedPackumentRetrievals()`. */
-    public metricLaggyPackuments(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'LaggyPackuments', options);
-    }
-
-    /** @deprecated Not emitted. Use `metricPackumentDelay()`. */
-    public metricLaggyPackumentLag(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'LaggyPackumentLag', options);
-    }
-
-    /** @deprecated Not emitted. Use `metricPackumentDelay({ statistic: 'SampleCount' })`. */
-    public metricLaggyPackumentsRecovered(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'LaggyPackumentsRecovered', options);
-    }
-
-    /** @deprecated Not emitted. Use `metricPackumentGiveUps({ reason: 'Laggy' })`. */
-    public metricLaggyPackumentGiveUps(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'LaggyPackumentGiveUps', options);
-    }
-
-    /** @deprecated Not emitted. Use `metricFailedPackumentRetrievals()`. */
-    public metricMissingPackuments(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'MissingPackuments', options);
-    }
-
-    /** @deprecated Not emitted. Use `metricPackumentDelay({ statistic: 'SampleCount' })`. */
-    public metricMissingPackumentsRecovered(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'MissingPackumentsRecovered', options);
-    }
-
-    /** @deprecated Not emitted. Use `metricPackumentGiveUps({ reason: 'Missing' })`. */
-    public metricMissingPackumentGiveUps(options?: MetricOptions): Metric {
-      return metric(this.metricsNamespace, 'MissingPackumentGiveUps', options);
-    }
   }
-  return WithMetrics;
+  for (const name of Object.keys(DEFAULTS) as MetricName[]) {
+    Object.assign(WithMetrics.prototype, {
+      [`metric${name}`](this: WithMetrics, { reason, ...options }: GiveUpMetricOptions = {}): Metric {
+        return metric(this.metricsNamespace, name, {
+          dimensionsMap: reason && { Reason: reason },
+          ...options,
+        });
+      },
+    });
+  }
+  return WithMetrics as unknown as Base & ClassOf<MetricMethods>;
 }

@@ -47,13 +47,13 @@ export interface DeploymentProps {
   readonly publishedAfter?: Date | 'all';
 
   /**
-   * Globs of the package names to follow, such as `@acme/*`.
+   * Globs of the package names to follow, such as `@acme/*`: `*` stands for any characters and `?` for one.
    * @default - every package
    */
   readonly packages?: readonly string[];
 
   /**
-   * How far back each run looks for entries that the feed added late. At most 24 hours.
+   * How far back each run looks for entries that the feed added late. At most 7 days.
    * @default Duration.hours(6)
    */
   readonly window?: Duration;

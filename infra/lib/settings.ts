@@ -101,7 +101,7 @@ function resolveDurations(
     giveUpAfter = defaults.GIVE_UP_AFTER,
     batchTimeout = defaults.BATCH_TIMEOUT,
   } = props;
-  checkDuration('window', window, instant, Duration.hours(24));
+  checkDuration('window', window, instant, Duration.days(7));
   checkDuration('pollInterval', pollInterval, instant, defaults.FOLLOWER_PERIOD);
   checkDuration('recheckBase', recheckBase, instant, Duration.hours(1));
   // A request must give up, or reach the dead-letter queue, well before SQS drops it at 14 days.
@@ -129,7 +129,10 @@ function checkSelection({ since, publishedAfter, packages, events = [], profile 
 
   if (packages?.length === 0) refuse('packages', 'is empty; leave it out to follow every package');
   for (const glob of packages ?? []) {
-    if (!/^[^\s,]+$/.test(glob)) refuse('packages', 'must hold one glob each, with no comma or space', glob);
+    // The follower would refuse these when it starts, after the deployment has succeeded.
+    if (!/^[^\s,[\]{}]+$/.test(glob))
+      refuse('packages', 'must hold one name each, with only * and ? as wildcards', glob);
+    if (/^@[^/*]*$/.test(glob)) refuse('packages', `must write a scope as ${glob}/*`);
   }
   if (Buffer.byteLength(packages?.join() ?? '') > MOST_GLOB_BYTES) {
     refuse(

@@ -1,0 +1,151 @@
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import { Queue } from 'aws-cdk-lib/aws-sqs';
+import { full, newStack, plain, SECRET_ARN, standIn, synthesize, withNag } from './support/stacks';
+import { cfnLint } from './support/template';
+
+const LOGS = 'logs:CreateLogStream logs:PutLogEvents';
+const CONSUME = 'sqs:ChangeMessageVisibility sqs:DeleteMessage sqs:GetQueueAttributes sqs:ReceiveMessage';
+const RECORDS = 'dynamodb:BatchGetItem dynamodb:GetItem dynamodb:PutItem';
+const STATE = '<State>/npmtail/follower-state.gz';
+const METRICS = { '*': 'cloudwatch:PutMetricData' };
+
+const DENY_LIST = { 'arn:aws:s3:::lists': 's3:ListBucket', 'arn:aws:s3:::lists/deny.txt': 's3:GetObject' };
+const BOTH_LISTS = { ...DENY_LIST, 'arn:aws:s3:::lists/licenses.txt': 's3:GetObject' };
+const MIGRATION = {
+  'arn:aws:s3:::upstream': 's3:ListBucket',
+  'arn:aws:s3:::upstream/couchdb-last-transaction-id.2': 's3:GetObject',
+  'arn:aws:s3:::upstream/couchdb-known-versions.2': 's3:GetObject',
+  'arn:aws:s3:::upstream/couchdb-follower-state': 's3:GetObject',
+  '<State>': 's3:ListBucket',
+  [STATE]: 's3:GetObject s3:PutObject',
+};
+
+describe('a role allows exactly this', () => {
+  test('the follower: its state and the queue', () => {
+    assert.deepEqual(plain().access('FollowerRole'), {
+      '<FollowerLogs>': LOGS,
+      '<State>': 's3:ListBucket',
+      [STATE]: 's3:GetObject s3:PutObject',
+      '<PackumentProcessorQueue>': 'sqs:SendMessage',
+    });
+  });
+
+  test('the processor: its queue, the tables, the lists, and one queue to send to', () => {
+    const always = {
+      '<ProcessorLogs>': LOGS,
+      '<PackumentProcessorQueue>': CONSUME,
+      '<KnownVersions>': 'dynamodb:BatchWriteItem dynamodb:Query',
+      '<Records>': RECORDS,
+    };
+    assert.deepEqual(plain().access('ProcessorRole'), { ...always, '<Versions>': 'sqs:SendMessage' });
+    assert.deepEqual(full().access('ProcessorRole'), {
+      ...always,
+      ...METRICS,
+      ...BOTH_LISTS,
+      '<Outbox>': 'sqs:SendMessage',
+    });
+  });
+
+  test('the auditor: reading the state, the records, and sending', () => {
+    const always = {
+      '<AuditorLogs>': LOGS,
+      '<State>': 's3:ListBucket',
+      [STATE]: 's3:GetObject',
+      '<PackumentProcessorQueue>': 'sqs:GetQueueAttributes sqs:SendMessage',
+      '<Records>': RECORDS,
+      '<Records>/index/flagged': 'dynamodb:Query',
+    };
+    assert.deepEqual(plain().access('AuditorRole'), always);
+    assert.deepEqual(full().access('AuditorRole'), { ...always, ...METRICS, '<Outbox>': 'sqs:SendMessage' });
+  });
+
+  test('the stager: the outbox, staged/, the records and the secret', () => {
+    assert.deepEqual(full().access('StagerRole'), {
+      ...METRICS,
+      ...DENY_LIST,
+      '<StagerLogs>': LOGS,
+      '<Outbox>': `${CONSUME} sqs:SendMessage`,
+      '<Versions>': 'sqs:SendMessage',
+      '<Records>': 'dynamodb:BatchGetItem dynamodb:DeleteItem dynamodb:GetItem dynamodb:PutItem',
+      '<Staged>/staged/*': 's3:AbortMultipartUpload s3:PutObject',
+      [SECRET_ARN]: 'secretsmanager:GetSecretValue',
+    });
+  });
+
+  test("the migration: reading upstream's objects, never writing them", () => {
+    assert.deepEqual(full().access('MigrateRole'), {
+      ...METRICS,
+      ...MIGRATION,
+      '<MigrateLogs>': LOGS,
+      '<PackumentProcessorQueue>': 'sqs:SendMessage',
+      '<KnownVersions>': 'dynamodb:BatchWriteItem',
+    });
+  });
+
+  test('the canary: its one object', () => {
+    assert.deepEqual(standIn().access('CanaryRole'), {
+      '<CanaryLogs>': LOGS,
+      '<NpmJsStagingBucket>': 's3:ListBucket',
+      '<NpmJsStagingBucket>/package-canary/construct-hub-probe.state.json': 's3:GetObject s3:PutObject',
+    });
+  });
+
+  test('the re-stager: the outbox and the records', () => {
+    assert.deepEqual(standIn().access('RestagerRole'), {
+      '<RestagerLogs>': LOGS,
+      '<Outbox>': 'sqs:SendMessage',
+      '<Records>': 'dynamodb:GetItem dynamodb:PutItem',
+    });
+  });
+
+  test('an operator: the commands, with the state writable only for a migration', () => {
+    const send = 'sqs:GetQueueAttributes sqs:SendMessage';
+    const redrive = 'sqs:DeleteMessage sqs:GetQueueAttributes sqs:ReceiveMessage';
+    const always = {
+      '<AWS::StackId>': 'cloudformation:DescribeStacks',
+      '*': 'cloudwatch:DescribeAlarms cloudwatch:GetMetricData',
+      '<State>': 's3:ListBucket',
+      [STATE]: 's3:GetObject',
+      '<KnownVersions>': 'dynamodb:Query',
+      '<Records>': RECORDS,
+      '<Records>/index/flagged': 'dynamodb:Query',
+      '<PackumentProcessorQueue>': send,
+      '<PackumentProcessorDLQ>': redrive,
+    };
+    assert.deepEqual(plain().access('Operator'), always);
+    assert.deepEqual(full().access('Operator'), {
+      ...always,
+      ...BOTH_LISTS,
+      ...MIGRATION,
+      '<KnownVersions>': 'dynamodb:BatchWriteItem dynamodb:Query',
+      '<Outbox>': send,
+      '<StagerDLQ>': redrive,
+    });
+  });
+
+  test("PutMetricData: the deployment's own namespace", () => {
+    const statement = full()
+      .statements('FollowerRole')
+      .find(({ Action }) => Action === 'cloudwatch:PutMetricData');
+    assert.deepEqual(statement?.Condition, {
+      StringEqualsIfExists: { 'cloudwatch:namespace': 'npmtail/full' },
+    });
+  });
+});
+
+describe('the templates', () => {
+  test('have no cfn-lint finding', () => {
+    assert.deepEqual(cfnLint(plain(), full()), []);
+  });
+
+  test('pass cdk-nag, which would stop a stack with a finding', (context) => {
+    assert.doesNotThrow(plain);
+    assert.doesNotThrow(full);
+    const careless = withNag(newStack());
+    new Queue(careless, 'Queue');
+    const report = context.mock.method(console, 'error', () => undefined);
+    assert.throws(() => synthesize(careless), /Validation failed/);
+    assert.match(report.mock.calls.flatMap((call) => call.arguments.map(String)).join(), /AwsSolutions-SQS4/);
+  });
+});
