@@ -31,6 +31,6 @@ pub mod worker;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// One message's panic must not take the lock away from the others.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn locked<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,0 +1,148 @@
+//! One thread owns the connection. All the jobs that wait for it share a transaction, and so a commit.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+
+use npmtail_core::ports::{PortError, PortResult};
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+
+use crate::schema;
+
+pub(crate) enum JobError {
+    Sql(rusqlite::Error),
+    Port(PortError),
+}
+
+impl From<rusqlite::Error> for JobError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sql(error)
+    }
+}
+
+impl From<PortError> for JobError {
+    fn from(error: PortError) -> Self {
+        Self::Port(error)
+    }
+}
+
+pub(crate) type JobResult<T> = Result<T, JobError>;
+
+trait Job: Send {
+    fn run(&mut self, connection: &Connection) -> JobResult<()>;
+    /// Only once its transaction has ended.
+    fn answer(self: Box<Self>, ended: PortResult<()>);
+}
+
+struct Call<F, T> {
+    work: Option<F>,
+    output: Option<T>,
+    reply: oneshot::Sender<PortResult<T>>,
+}
+
+impl<F: FnOnce(&Connection) -> JobResult<T> + Send, T: Send> Job for Call<F, T> {
+    fn run(&mut self, connection: &Connection) -> JobResult<()> {
+        self.output = self.work.take().map(|work| work(connection)).transpose()?;
+        Ok(())
+    }
+
+    fn answer(self: Box<Self>, ended: PortResult<()>) {
+        let Self { output, reply, .. } = *self;
+        let _ = reply.send(ended.and_then(|()| output.ok_or_else(closed)));
+    }
+}
+
+enum Order {
+    Run { job: Box<dyn Job>, writes: bool },
+    Close(oneshot::Sender<()>),
+}
+
+fn closed() -> PortError {
+    PortError::Fatal("the state file is no longer open".into())
+}
+
+#[derive(Clone)]
+pub(crate) struct Database {
+    orders: mpsc::Sender<Order>,
+    pub path: Arc<PathBuf>,
+}
+
+impl Database {
+    pub fn new(connection: Connection, path: &Path) -> Self {
+        let (orders, inbox) = mpsc::channel();
+        let path = Arc::new(path.to_owned());
+        let thread_path = path.clone();
+        std::thread::spawn(move || serve(connection, &inbox, &thread_path));
+        Self { orders, path }
+    }
+
+    pub async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> JobResult<T> + Send + 'static,
+    ) -> PortResult<T> {
+        self.call(false, work).await
+    }
+
+    /// Returns once the work is committed.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> JobResult<T> + Send + 'static,
+    ) -> PortResult<T> {
+        self.call(true, work).await
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        writes: bool,
+        work: impl FnOnce(&Connection) -> JobResult<T> + Send + 'static,
+    ) -> PortResult<T> {
+        let (reply, answer) = oneshot::channel();
+        let job = Box::new(Call { work: Some(work), output: None, reply });
+        self.orders.send(Order::Run { job, writes }).map_err(|_| closed())?;
+        answer.await.map_err(|_| closed())?
+    }
+
+    /// Folds the write-ahead log into the file, so that the file alone is the whole state.
+    pub async fn close(&self) {
+        let (reply, done) = oneshot::channel();
+        if self.orders.send(Order::Close(reply)).is_ok() {
+            let _ = done.await;
+        }
+    }
+}
+
+fn serve(connection: Connection, inbox: &mpsc::Receiver<Order>, path: &Path) {
+    let mut closing = None;
+    while closing.is_none()
+        && let Ok(first) = inbox.recv()
+    {
+        let (mut jobs, mut any_writes) = (Vec::new(), false);
+        for order in std::iter::once(first).chain(inbox.try_iter()) {
+            match order {
+                Order::Run { job, writes } => {
+                    jobs.push(job);
+                    any_writes |= writes;
+                }
+                Order::Close(reply) => closing = Some(reply),
+            }
+        }
+        let ended = transact(&connection, &mut jobs, any_writes).map_err(|error| {
+            // SQLite may have rolled back by itself.
+            let _ = connection.execute_batch("ROLLBACK");
+            match error {
+                JobError::Sql(error) => schema::failure(path, &error),
+                JobError::Port(error) => error,
+            }
+        });
+        jobs.into_iter().for_each(|job| job.answer(ended.clone()));
+    }
+    drop(connection);
+    drop(closing);
+}
+
+fn transact(connection: &Connection, jobs: &mut [Box<dyn Job>], writes: bool) -> JobResult<()> {
+    connection.prepare_cached(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?.execute([])?;
+    jobs.iter_mut().try_for_each(|job| job.run(connection))?;
+    connection.prepare_cached("COMMIT")?.execute([])?;
+    Ok(())
+}
