@@ -9,6 +9,8 @@ pub mod contract;
 #[cfg(feature = "testing")]
 pub mod fakes;
 mod npm;
+#[cfg(feature = "testing")]
+pub mod simulation;
 
 pub use clock::RealClock;
 pub use npm::{FakeNpm, Fault, NewVersion, Requests, Server};

@@ -98,6 +98,8 @@ fn a_loaded_packument_is_served_as_it_is_until_a_change_gets_past_the_cache() {
     assert!(fresh["_rev"].as_str().unwrap().starts_with("8-"));
     assert_eq!(fresh["versions"]["1.0.0"]["license"]["type"], "ISC");
     assert_eq!(npm.published().len(), 2);
+    npm.thaw("old");
+    assert_eq!(get(&format!("{url}/latest"), "").json()["version"], "2.0.0");
 
     npm.fail("old", Fault::Throttled(7));
     assert!(get(&url, "").head.contains("retry-after: 7"));

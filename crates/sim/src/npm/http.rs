@@ -152,6 +152,18 @@ async fn registry(State(npm): State<FakeNpm>, uri: Uri, query: Parameters, heade
         return ([(header::CONTENT_TYPE, "application/octet-stream")], response).into_response();
     }
     let name = percent_decode_str(&uri.path()[1..]).decode_utf8_lossy();
+    if let Some((name, version)) =
+        name.rsplit_once('/').filter(|(name, _)| !name.starts_with('@') || name.contains('/'))
+    {
+        let manifest = npm.model().version_document(name, version);
+        let fault = npm.model().fault_of(name);
+        return send(
+            manifest.map(|text| Body::new(text.into())).ok_or(StatusCode::NOT_FOUND),
+            fault,
+            &headers,
+        )
+        .await;
+    }
     let fetch = npm.begin_fetch(&name);
     fetch.wait().await;
     let (served, body, fault) = {

@@ -114,6 +114,7 @@ pub(crate) fn load(text: String, now: Timestamp) -> serde_json::Result<(String, 
     });
     let revision = Revision {
         number,
+        shown: number,
         time: time_of("modified").and_then(Timestamp::parse).unwrap_or(now),
         unpublished: outline.time.get("unpublished").is_some_and(Value::is_object),
     };

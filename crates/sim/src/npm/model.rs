@@ -7,6 +7,7 @@ use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 
 use super::feed::FeedLog;
+use super::json;
 use super::package::{Package, unscoped};
 
 /// An answer in place of the true one.
@@ -105,6 +106,14 @@ impl Model {
             Some(&Stale { rev, cached }) if !(cached && bypass_cache) => Served { rev, cached },
             _ => Served { rev: self.latest(name), cached: false },
         }
+    }
+
+    /// The manifest at `/NAME/VERSION`. `latest` is the last one published.
+    pub fn version_document(&self, name: &str, version: &str) -> Option<String> {
+        let rev = self.served(name, false).rev;
+        let mut served = self.packages.get(name)?.releases.iter().filter(|release| release.is_served_at(rev));
+        let release = served.rfind(|release| version == "latest" || release.key == version)?;
+        Some(json::manifest(&self.origin, name, release, rev).to_string())
     }
 
     /// The name and version that a tarball's path stands for.

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use npmtail_core::time::Timestamp;
+use npmtail_core::time::{DAY, Timestamp};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value};
 use sha1::Sha1;
@@ -107,7 +107,10 @@ impl Body {
 }
 
 pub(crate) struct Revision {
+    /// Only ever rises.
     pub number: u64,
+    /// What `_rev` starts with. It starts again when the name is used anew, a day or more after an unpublish.
+    pub shown: u64,
     pub time: Timestamp,
     /// The whole package is unpublished in this revision.
     pub unpublished: bool,
@@ -136,7 +139,9 @@ impl Package {
 
     pub fn revise(&mut self, time: Timestamp, unpublished: bool) -> u64 {
         let number = self.latest() + 1;
-        self.revisions.push(Revision { number, time, unpublished });
+        let goes_on = |last: &&Revision| !last.unpublished || time.since(last.time) < DAY;
+        let shown = self.revisions.last().filter(goes_on).map_or(1, |last| last.shown + 1);
+        self.revisions.push(Revision { number, shown, time, unpublished });
         number
     }
 
@@ -151,7 +156,8 @@ impl Package {
 
     pub fn rev_text(&self, rev: u64) -> String {
         let loaded = self.loaded_at(rev).and_then(|loaded| loaded.rev.clone());
-        loaded.unwrap_or_else(|| format!("{rev}-{:016x}", rev.wrapping_mul(0x9e37_79b9_7f4a_7c15)))
+        let shown = self.revision(rev).map_or(0, |revision| revision.shown);
+        loaded.unwrap_or_else(|| format!("{shown}-{rev:032x}"))
     }
 
     /// npm serves no `_rev` for a package that was unpublished lately.

@@ -1,0 +1,159 @@
+//! The shape on AWS: a schedule and two event sources, which start invocations that overlap and time out.
+
+use std::collections::BTreeSet;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use npmtail_core::deadline::Deadline;
+use npmtail_core::follower::{FollowerError, Mode};
+use npmtail_core::ports::{Message, Queue};
+use npmtail_core::time::{DAY, MINUTE};
+use tokio::sync::Semaphore;
+
+use super::ledger::{Check, Scope};
+use super::parts::Parts;
+use super::plan::{LEASE, SECOND, Shape, between};
+use super::tally::Count;
+use super::wire::Lane;
+use super::world::World;
+
+const TIMEOUT: Duration = Duration::from_secs(300);
+/// For a hand-over under way at the deadline. As long again is left for deferring and saving.
+const GRACE: Duration = Duration::from_secs(15);
+
+/// `None` if the invocation crashed or timed out.
+async fn invoke<T, F>(
+    world: &Arc<World>,
+    scope: Scope<'static>,
+    timeout: Duration,
+    work: impl FnOnce(Parts, Deadline) -> F,
+) -> Option<T>
+where
+    F: Future<Output = T>,
+{
+    let parts = Parts::start(world);
+    let process = parts.process.clone();
+    let time = {
+        let mut state = world.state();
+        let is_short = state.strikes(world.plan.per_call.stop * 10.0);
+        if is_short { between(&mut state.rng, SECOND / 100, SECOND * 5) } else { timeout - GRACE * 2 }
+    };
+    let deadline = Deadline::on(world.clock.clone(), process.stop.clone()).at_most(time);
+    let work = AssertUnwindSafe(tokio::time::timeout(time + GRACE * 2, work(parts, deadline))).catch_unwind();
+    let output = process.run(work).await.and_then(|ended| {
+        ended.inspect_err(|_| world.state().ledger.fail(Check::Broken, format!("{scope:?} panicked"))).ok()
+    });
+    let (output, took) = (output.and_then(Result::ok), world.elapsed() - process.began);
+    let ledger = &mut world.state().ledger;
+    if output.is_none() || took >= time + GRACE {
+        ledger.crashed(process.id);
+        ledger.hinder(scope, LEASE);
+    } else if process.stop.is_raised() || (took >= time && (time < MINUTE || matches!(scope, Scope::Workers)))
+    {
+        ledger.count(Count::Deadline);
+        ledger.hinder(scope, Duration::ZERO);
+    }
+    output
+}
+
+async fn wait_out_downtime(world: &World) {
+    loop {
+        let until = world.state().weather.down_until;
+        if until <= world.elapsed() {
+            return;
+        }
+        world.sleep_until(until).await;
+    }
+}
+
+async fn run_follower(world: Arc<World>, delay: Duration) {
+    tokio::time::sleep(delay).await;
+    let run = |parts: Parts, deadline| async move { parts.follower().run(Mode::Polling, &deadline).await };
+    let ended = invoke(&world, Scope::Follower, world.plan.follower.run_period(), run).await;
+    if ended == Some(Err(FollowerError::Overtaken)) {
+        world.state().ledger.count(Count::FollowerOvertaken);
+    }
+}
+
+pub async fn schedule_follower(world: Arc<World>) {
+    let period = world.plan.follower.run_period();
+    loop {
+        wait_out_downtime(&world).await;
+        tokio::spawn(run_follower(world.clone(), Duration::ZERO));
+        {
+            let mut state = world.state();
+            if state.strikes(world.plan.per_call.overlap) {
+                let delay = between(&mut state.rng, SECOND / 100, period);
+                state.ledger.hinder(Scope::Follower, delay + period * 2);
+                tokio::spawn(run_follower(world.clone(), delay));
+            }
+        }
+        tokio::time::sleep(period).await;
+    }
+}
+
+pub async fn schedule_auditor(world: Arc<World>, period: Duration) {
+    let audit = |world: Arc<World>| async move {
+        let run = |parts: Parts, deadline| async move { parts.auditor().run_due(&deadline).await };
+        invoke(&world, Scope::Auditor, TIMEOUT, run).await;
+    };
+    loop {
+        wait_out_downtime(&world).await;
+        tokio::spawn(audit(world.clone()));
+        if world.state().strikes(world.plan.per_call.overlap) {
+            world.state().ledger.hinder(Scope::Auditor, TIMEOUT);
+            tokio::spawn(audit(world.clone()));
+        }
+        tokio::time::sleep(period).await;
+    }
+}
+
+/// Lambda's poller: batches of any size, at most `invocations` at once.
+pub async fn event_source(world: Arc<World>, lane: Lane, invocations: usize) {
+    let turns = Arc::new(Semaphore::new(invocations));
+    loop {
+        let turn = turns.clone().acquire_owned().await.expect("it is never closed");
+        wait_out_downtime(&world).await;
+        let was_at_quota = note_quota(&world, lane).await;
+        let size = world.state().rng.usize(1..=10);
+        let (batch, packages) = lane.receive(&world, size, DAY).await;
+        if was_at_quota {
+            world.state().ledger.npm_hinders(Scope::Workers, Duration::ZERO);
+        }
+        if !batch.is_empty() {
+            let handling = handle(world.clone(), lane, batch, packages.into_iter().collect());
+            tokio::spawn(async move {
+                handling.await;
+                drop(turn);
+            });
+        }
+    }
+}
+
+/// At its quota of messages in flight, SQS hands out nothing, and says nothing.
+pub async fn note_quota(world: &World, lane: Lane) -> bool {
+    let Shape::Lambda { in_flight_quota, .. } = world.plan.shape else { return false };
+    let is_full = lane.of(world).depth().await.unwrap_or_default().waiting >= in_flight_quota as u64;
+    if is_full {
+        let ledger = &mut world.state().ledger;
+        ledger.count(Count::InFlightQuota);
+        ledger.npm_hinders(Scope::Workers, super::INSPECTION_PERIOD);
+    }
+    is_full
+}
+
+async fn handle(world: Arc<World>, lane: Lane, batch: Vec<Message>, packages: BTreeSet<String>) {
+    let occupy = |change| packages.iter().for_each(|name| world.state().ledger.occupy(name, change));
+    let mut handles: Vec<String> = batch.iter().map(|message| message.handle.clone()).collect();
+    let run =
+        |parts: Parts, deadline| async move { parts.worker(lane).run_batch(batch, &deadline, GRACE).await };
+    occupy(1);
+    let result = invoke(&world, Scope::Workers, TIMEOUT, run).await;
+    occupy(-1);
+    if let Some(result) = result.filter(|result| result.error.is_none()) {
+        handles.retain(|handle| !result.unfinished.contains(handle));
+        lane.delete(&world, &handles).await.expect("the fake queue never fails");
+    }
+}

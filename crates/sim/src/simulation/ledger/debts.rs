@@ -1,0 +1,236 @@
+//! What is owed, and how far it has come.
+
+use std::time::Duration;
+
+use npmtail_core::event::EventKind;
+use npmtail_core::follower::LOOK_BACK_SEQS;
+use npmtail_core::request::{Origin, Request};
+use npmtail_core::time::DAY;
+
+use super::{Ledger, index_of};
+use crate::simulation::tally::Count;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Renumbering {
+    FarDown,
+    SlightlyDown,
+    Up,
+}
+
+/// The mechanism that has to find an entry, at the latest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Finder {
+    Poll,
+    Sweep,
+    DeepScan,
+    Audit,
+}
+
+impl Finder {
+    fn after(self, renumbering: Renumbering) -> Self {
+        match (renumbering, self) {
+            (Renumbering::FarDown | Renumbering::SlightlyDown, Self::Poll) => Self::Poll,
+            (Renumbering::FarDown, Self::Sweep) => Self::Sweep,
+            _ => Self::Audit,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Stage {
+    /// Nothing is promised yet.
+    Unannounced,
+    Announced(Finder),
+    Requested,
+    InOutbox {
+        id: String,
+    },
+}
+
+#[derive(Debug)]
+pub(super) struct Debt {
+    pub kind: EventKind,
+    pub version: String,
+    pub rev: u64,
+    pub stage: Stage,
+    /// When it reached this stage.
+    pub since: Duration,
+}
+
+impl Debt {
+    pub fn is_handed_over(&self) -> bool {
+        matches!(self.stage, Stage::InOutbox { .. })
+    }
+}
+
+/// The fake npm's revisions end in a number that only ever rises.
+pub fn true_rev(rev: Option<&str>) -> u64 {
+    let digits = rev.and_then(|rev| rev.split_once('-')).map(|(_, digits)| digits);
+    digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).expect("every request has a revision")
+}
+
+impl Ledger {
+    pub fn revised(&mut self, name: &str, rev: u64, has_rev: bool) {
+        let account = self.account(name);
+        (account.rev, account.has_rev) = (rev, has_rev);
+        self.undone(name, EventKind::PackageUnpublished, "");
+    }
+
+    /// A change other than a new version is owed only if the revision before it was seen through: it is
+    /// the difference between two packuments.
+    pub fn happened(&mut self, name: &str, rev: u64, kind: EventKind, version: &str) {
+        self.trace(format_args!("npm: {kind} {name}@{version} in revision {rev}"));
+        let (since, is_wanted) = (self.now, self.plan.follower.wanted.has(kind));
+        let account = self.account(name);
+        if !is_wanted || !account.is_followed {
+            return;
+        }
+        account.facts.entry((kind, version.to_owned())).or_default().occurrences += 1;
+        let is_comparable = account.has_rev && account.settled > 0 && account.settled + 1 == rev;
+        if kind == EventKind::VersionPublished || is_comparable {
+            account.debts.push(Debt {
+                kind,
+                version: version.to_owned(),
+                rev,
+                stage: Stage::Unannounced,
+                since,
+            });
+            self.indebted.insert(index_of(name));
+        }
+    }
+
+    /// The registry no longer shows it, so it is owed only if it was handed over in time.
+    pub fn undone(&mut self, name: &str, kind: EventKind, version: &str) {
+        let is_void = |debt: &Debt| debt.kind == kind && debt.version == version && !debt.is_handed_over();
+        self.account(name).debts.retain(|debt| !is_void(debt));
+    }
+
+    pub fn removed(&mut self, name: &str, version: &str) {
+        self.undone(name, EventKind::VersionPublished, version);
+        self.undone(name, EventKind::VersionDeprecated, version);
+        if self.plan.stages {
+            // Its tarball has gone too.
+            let is_stuck = |debt: &Debt| debt.kind == EventKind::VersionPublished && debt.version == version;
+            self.account(name).debts.retain(|debt| !is_stuck(debt));
+        }
+    }
+
+    pub fn package_removed(&mut self, name: &str, rev: u64, versions: impl Iterator<Item = String>) {
+        for version in versions {
+            self.removed(name, &version);
+            // To one who misses the unpublish and sees the name used anew, each version was unpublished.
+            self.happened(name, u64::MAX, EventKind::VersionUnpublished, &version);
+        }
+        self.account(name).debts.retain(Debt::is_handed_over);
+        self.happened(name, rev, EventKind::PackageUnpublished, "");
+    }
+
+    /// The package's newest entry, made at `made`, is now on the feed in place of any earlier one.
+    pub fn announced(&mut self, name: &str, made: Duration, is_deleted: bool, position: u64) {
+        let (now, lateness) = (self.now, self.now - made);
+        let mut finder = match lateness + self.clock_margin() {
+            _ if lateness.is_zero() => Finder::Poll,
+            seen if seen < self.plan.follower.window => Finder::Sweep,
+            seen if seen < DAY => Finder::DeepScan,
+            _ => Finder::Audit,
+        };
+        for (&kind, &(at, head)) in &self.renumberings {
+            let is_unnoticed = kind == Renumbering::Up && position + LOOK_BACK_SEQS < head;
+            if at >= made || is_unnoticed {
+                finder = finder.after(kind);
+            }
+        }
+        self.count(Count::EntriesShown);
+        self.entries.push(made);
+        self.trace(format_args!("npm: the feed shows {name}, {lateness:?} late, for {finder:?} to find"));
+        let mut replaces_unread = false;
+        for debt in &mut self.account(name).debts {
+            replaces_unread |= matches!(debt.stage, Stage::Announced(_));
+            if matches!(debt.stage, Stage::Unannounced | Stage::Announced(_)) {
+                (debt.stage, debt.since) = (Stage::Announced(finder), now);
+            }
+        }
+        self.tally.add(Count::EntryReplacedUnread, replaces_unread.into());
+        if is_deleted {
+            self.forgive_what_the_audit_skips(index_of(name));
+        }
+    }
+
+    /// The audit does not look at deleted entries.
+    fn forgive_what_the_audit_skips(&mut self, index: usize) {
+        let is_skipped = |debt: &Debt| {
+            debt.kind == EventKind::PackageUnpublished && debt.stage == Stage::Announced(Finder::Audit)
+        };
+        self.accounts[index].debts.retain(|debt| !is_skipped(debt));
+    }
+
+    pub fn renumbered(&mut self, kind: Renumbering, head: u64) {
+        self.count(match kind {
+            Renumbering::FarDown => Count::RenumberedFarDown,
+            Renumbering::SlightlyDown => Count::RenumberedSlightlyDown,
+            Renumbering::Up => Count::RenumberedUp,
+        });
+        self.weaken_finders(kind, head);
+    }
+
+    /// A reset drops the checkpoints, whether or not the feed was really renumbered.
+    pub fn reset_noticed(&mut self) {
+        self.count(Count::ResetNoticed);
+        self.weaken_finders(Renumbering::FarDown, 0);
+    }
+
+    pub fn gap_noticed(&mut self) {
+        self.count(Count::GapNoticed);
+        self.weaken_finders(Renumbering::Up, 0);
+    }
+
+    fn weaken_finders(&mut self, kind: Renumbering, head: u64) {
+        self.renumberings.insert(kind, (self.now, head));
+        for index in self.indebted.clone() {
+            for debt in &mut self.accounts[index].debts {
+                if let Stage::Announced(finder) = &mut debt.stage {
+                    *finder = finder.after(kind);
+                }
+            }
+            self.forgive_what_the_audit_skips(index);
+        }
+    }
+
+    /// The request queue has accepted it.
+    pub fn requested(&mut self, request: &Request) {
+        let (index, rev, now) = (index_of(&request.name), true_rev(request.rev.as_deref()), self.now);
+        self.trace(format_args!("queued {} revision {rev} for {:?}", request.name, request.origin));
+        if request.origin == Origin::Retry {
+            return;
+        }
+        self.check_need_for(request, rev);
+        self.check_deadlines(index);
+        let mut found_by = None;
+        for debt in self.accounts[index].debts.iter_mut().filter(|debt| debt.rev <= rev) {
+            if let Stage::Announced(finder) = debt.stage {
+                (debt.stage, debt.since, found_by) = (Stage::Requested, now, Some(finder));
+            }
+        }
+        match (found_by, request.origin) {
+            (None, _) => {}
+            (_, Origin::Audit) => self.count(Count::FoundByAudit),
+            (Some(Finder::Poll), _) => self.count(Count::FoundByPoll),
+            (Some(Finder::Sweep), _) => self.count(Count::FoundInWindow),
+            (Some(Finder::DeepScan), _) => self.count(Count::FoundWithinADay),
+            (Some(Finder::Audit), _) => {}
+        }
+    }
+
+    /// Announced and not delivered. With the audit off, a give-up is as far as a debt can get.
+    pub fn outstanding(&self) -> (usize, usize) {
+        let (mut open, mut given_up) = (0, 0);
+        for account in self.indebted.iter().map(|index| &self.accounts[*index]) {
+            for debt in account.debts.iter().filter(|debt| debt.stage != Stage::Unannounced) {
+                let is_final =
+                    self.plan.audit_period.is_none() && self.given_up_since(account, debt).is_some();
+                *(if is_final { &mut given_up } else { &mut open }) += 1;
+            }
+        }
+        (open, given_up)
+    }
+}

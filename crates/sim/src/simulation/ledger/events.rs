@@ -1,0 +1,176 @@
+//! Nothing is invented, and a repeat needs a reason that the promise allows.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use npmtail_core::event::{Event, EventKind};
+
+use super::debts::{Debt, Stage};
+use super::{Check, Ledger, index_of};
+use crate::simulation::plan::LEASE;
+use crate::simulation::tally::Count;
+
+/// One time that an event left a process.
+#[derive(Clone, Copy)]
+struct Passage {
+    process: u64,
+    at: Duration,
+    /// Its reply was lost, or the write that records it failed.
+    is_unconfirmed: bool,
+}
+
+#[derive(Default)]
+struct Trail {
+    /// Messages in the outbox that may each deliver it.
+    copies: u32,
+    delivered: Option<Passage>,
+    is_posted: bool,
+}
+
+/// Something that happened on npm, and the events about it.
+#[derive(Default)]
+pub(super) struct Fact {
+    pub occurrences: u32,
+    /// By event id.
+    trails: BTreeMap<String, Trail>,
+    handed_over: Option<Passage>,
+}
+
+fn label(event: &Event) -> String {
+    format!("{} {}@{}", event.kind, event.name, version_of(event))
+}
+
+fn version_of(event: &Event) -> &str {
+    event.version.as_deref().unwrap_or_default()
+}
+
+impl Ledger {
+    fn fact(&mut self, event: &Event) -> &mut Fact {
+        self.account(&event.name).facts.entry((event.kind, version_of(event).to_owned())).or_default()
+    }
+
+    fn trail(&mut self, event: &Event) -> &mut Trail {
+        self.fact(event).trails.entry(event.id.clone()).or_default()
+    }
+
+    pub fn crashed(&mut self, process: u64) {
+        self.count(Count::Crash);
+        self.crashed.insert(process);
+    }
+
+    pub fn failed_to_delete(&mut self, process: u64) {
+        self.failed_deletes.insert(process, self.now);
+    }
+
+    /// A write that records this package's hand-overs has failed.
+    pub fn failed_to_record(&mut self, name: &str, process: u64, records_versions: bool) {
+        let since = self.now.saturating_sub(LEASE);
+        for ((kind, _), fact) in &mut self.account(name).facts {
+            let is_affected = |passage: &&mut Passage| passage.process == process && passage.at >= since;
+            if let Some(passage) = fact.handed_over.as_mut().filter(is_affected) {
+                passage.is_unconfirmed |= (*kind == EventKind::VersionPublished) == records_versions;
+            }
+        }
+    }
+
+    pub fn served_bad_tarball(&mut self, name: &str) {
+        self.account(name).had_bad_tarball = true;
+    }
+
+    /// The processor's sink has taken it: the outbox, or else the final sink.
+    pub fn handed_over(&mut self, event: &Event, process: u64, is_unconfirmed: bool, is_known: bool) {
+        let (index, now) = (index_of(&event.name), self.now);
+        self.trace(format_args!("#{process} hands over {} {:?} {}", event.name, event.version, event.kind));
+        let may_fail = self.accounts[index].had_bad_tarball || self.workers.by_npm.is_some();
+        let fact = self.fact(event);
+        let is_news = !fact.trails.contains_key(&event.id) && fact.trails.len() < fact.occurrences as usize;
+        let has_other_id = !is_news && !fact.trails.contains_key(&event.id);
+        let previous = fact.handed_over.replace(Passage { process, at: now, is_unconfirmed });
+        fact.trails.entry(event.id.clone()).or_default().copies += 1;
+        match (event.kind, previous) {
+            (EventKind::TarballFailed, _) if may_fail => {}
+            _ if is_news => {}
+            (EventKind::TarballFailed, _) | (_, None) => self.fail(Check::Invented, label(event)),
+            (EventKind::VersionPublished, _) if has_other_id => {
+                self.fail(Check::Invented, format!("a second id for {}", label(event)));
+            }
+            (_, Some(previous)) => {
+                let was_interrupted = previous.is_unconfirmed || self.crashed.contains(&previous.process);
+                // A lease is a time on the wall clock, so a step can end it under its holder.
+                let lease_was_cut = self.clock_stepped >= Some(previous.at.saturating_sub(LEASE))
+                    && now - previous.at < LEASE
+                    && self.plan.clock_error > LEASE / 6;
+                self.judge_repeat(event, (was_interrupted && !is_known) || lease_was_cut, "handed over");
+            }
+        }
+        self.check_deadlines(index);
+        let account = &mut self.accounts[index];
+        let is_same = |debt: &Debt| debt.kind == event.kind && debt.version == version_of(event);
+        let owed = account.debts.iter().position(|debt| is_same(debt) && !debt.is_handed_over());
+        let debt = owed.map(|at| account.debts.swap_remove(at));
+        let was_given_up = debt.is_some() && account.gave_up.is_some();
+        // A version that is no longer owed may have no tarball left to stage.
+        if self.plan.has_outbox()
+            && (debt.is_some() || (event.kind != EventKind::VersionPublished && previous.is_none()))
+        {
+            let (version, stage) = (version_of(event).to_owned(), Stage::InOutbox { id: event.id.clone() });
+            account.debts.push(Debt { kind: event.kind, version, rev: account.rev, stage, since: now });
+            self.indebted.insert(index);
+        }
+        self.tally.add(Count::DeliveredAfterGiveUp, was_given_up.into());
+    }
+
+    fn judge_repeat(&mut self, event: &Event, is_allowed: bool, how: &str) {
+        match is_allowed {
+            true => self.count(Count::AllowedRepeat),
+            false => self.fail(Check::Repeated, format!("{} was {how} again", label(event))),
+        }
+    }
+
+    /// One more message in the outbox may deliver it.
+    pub fn copied(&mut self, event: &Event) {
+        self.trail(event).copies += 1;
+    }
+
+    pub fn posted(&mut self, event: &Event) {
+        self.trail(event).is_posted = true;
+    }
+
+    /// The final sink has taken it.
+    pub fn delivered(&mut self, event: &Event, process: u64, is_unconfirmed: bool) {
+        let (index, now, posts) = (index_of(&event.name), self.now, self.plan.posts);
+        self.trace(format_args!("#{process} delivers {} {:?} {}", event.name, event.version, event.kind));
+        let trail = self.trail(event);
+        let previous = trail.delivered.replace(Passage { process, at: now, is_unconfirmed });
+        let (had_copy, lacks_post) = (trail.copies > 0, posts && !trail.is_posted);
+        let was_interrupted = previous.is_some_and(|previous| {
+            previous.is_unconfirmed
+                || self.crashed.contains(&previous.process)
+                || self.failed_deletes.get(&previous.process) >= Some(&previous.at)
+        });
+        if !was_interrupted {
+            let copies = &mut self.trail(event).copies;
+            *copies = copies.saturating_sub(1);
+        }
+        match previous {
+            _ if lacks_post => self.fail(Check::Lost, format!("{} never reached the webhook", label(event))),
+            None if !had_copy => self.fail(Check::Invented, label(event)),
+            None => self.count(match event.kind {
+                EventKind::VersionPublished => Count::VersionsDelivered,
+                EventKind::VersionUnpublished => Count::VersionUnpublishedEvent,
+                EventKind::VersionDeprecated => Count::DeprecatedEvent,
+                EventKind::PackageUnpublished => Count::PackageUnpublishedEvent,
+                EventKind::TarballFailed => Count::TarballFailedEvent,
+            }),
+            Some(_) if self.plan.has_outbox() => {
+                self.judge_repeat(event, had_copy || was_interrupted, "delivered")
+            }
+            Some(_) => {}
+        }
+        if self.plan.has_outbox() {
+            self.check_deadlines(index);
+            let is_paid = |debt: &Debt| matches!(&debt.stage, Stage::InOutbox { id } if *id == event.id);
+            self.accounts[index].debts.retain(|debt| !is_paid(debt));
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Every request has a reason, npm's limits are kept, and the state stays bounded.
+
+use std::time::Duration;
+
+use npmtail_core::event::EventKind;
+use npmtail_core::follower::FollowerState;
+use npmtail_core::ports::Message;
+use npmtail_core::request::{Origin, Request};
+use npmtail_core::time::{DAY, MINUTE};
+
+use super::debts::true_rev;
+use super::{Check, Ledger, Scope, index_of};
+use crate::simulation::plan::{SECOND, Shape};
+use crate::simulation::tally::Count;
+
+/// The last receive of a request that is still in the queue.
+pub(super) struct Receive {
+    at: Duration,
+    index: usize,
+    /// `None` for a retry, whose end settles nothing.
+    rev: Option<u64>,
+}
+
+fn message_id(handle: &str) -> u64 {
+    handle
+        .split('/')
+        .next()
+        .and_then(|id| id.parse().ok())
+        .expect("the fake queue's handles start with an id")
+}
+
+impl Ledger {
+    /// A revision is queued a second time only after a fault.
+    pub(super) fn check_need_for(&mut self, request: &Request, rev: u64) {
+        let (now, follower, elsewhere) = (self.now, self.follower, self.auditor.max(self.workers.latest()));
+        let account = self.account(&request.name);
+        let was_audited = account.audited == rev;
+        if request.origin == Origin::Audit {
+            account.audited = rev;
+        }
+        let Some((_, before)) = account.last_request.replace((rev, now)).filter(|(last, _)| *last == rev)
+        else {
+            return;
+        };
+        let excuse = match request.origin {
+            Origin::Audit => follower.max(elsewhere).max(account.hindrance.latest()),
+            _ => follower,
+        };
+        // The audit and a sweep can find one late entry independently, and a record takes a moment to show.
+        let is_race = if request.origin == Origin::Audit { now - before < MINUTE } else { was_audited };
+        if excuse < Some(before) && !is_race {
+            self.fail(Check::Wasteful, format!("revision {rev} of {} was queued again", request.name));
+        }
+    }
+
+    /// A request is received a second time only after a fault.
+    pub fn received(&mut self, message: &Message, request: &Request) {
+        let (at, index) = (self.now, index_of(&request.name));
+        let rev = (request.origin != Origin::Retry).then(|| true_rev(request.rev.as_deref()));
+        let previous = self.receives.insert(message_id(&message.handle), Receive { at, index, rev });
+        let account = &mut self.accounts[index];
+        account.unspent_receives += 1;
+        if previous.is_some_and(|previous| account.hindrance.and(self.workers).latest() < Some(previous.at)) {
+            self.fail(Check::Wasteful, format!("{} was checked again for no reason", request.name));
+        }
+    }
+
+    pub fn finished(&mut self, handle: &str) {
+        if let Some(Receive { index, rev: Some(rev), .. }) = self.receives.remove(&message_id(handle)) {
+            let account = &mut self.accounts[index];
+            if account.gave_up.is_none() {
+                account.settled = account.settled.max(rev);
+            }
+        }
+    }
+
+    /// An invocation takes up (1) or leaves (-1) a package. With two at once, one must wait for the lease.
+    pub fn occupy(&mut self, name: &str, change: i32) {
+        let account = self.account(name);
+        let were = account.invocations;
+        account.invocations = were.saturating_add_signed(change);
+        if were.max(account.invocations) > 1 {
+            self.tally.add(Count::TwoProcessorsOnOnePackage, (change > 0).into());
+            self.hinder(Scope::Package(name), Duration::ZERO);
+        }
+    }
+
+    pub fn fetching(&mut self, name: &str, in_flight: u64, process: u64, process_began: Duration) {
+        self.count(Count::Fetches);
+        self.tally.add(Count::HundredInFlight, (in_flight == 100).into());
+        let allowed = match self.plan.shape {
+            Shape::Local { concurrency } => concurrency.min(100),
+            Shape::Lambda { .. } => 100,
+        };
+        if in_flight > allowed as u64 {
+            self.fail(Check::Impolite, format!("{in_flight} packuments are in flight"));
+        }
+        // Another process learns of a pause when it starts, if the pause could be stored.
+        let is_paused = self.pause.is_some_and(|(at, told, length)| {
+            let knows = told == process || process_began > at + SECOND;
+            knows && self.now > at && self.now < at + length && self.workers.by_us < Some(at)
+        });
+        if is_paused {
+            self.fail(Check::Impolite, format!("{name} was fetched during a pause"));
+        }
+        match self.account(name).unspent_receives.checked_sub(1) {
+            Some(left) => self.account(name).unspent_receives = left,
+            None => self.fail(Check::Wasteful, format!("{name} was fetched more often than asked for")),
+        }
+    }
+
+    /// The registry has answered 429. `process` is `None` for a tarball.
+    pub fn throttled(&mut self, process: Option<u64>, retry_after: Duration) {
+        let length = retry_after.max(self.plan.schedule.recheck_base);
+        self.pause = process.map(|process| (self.now, process, length)).or(self.pause);
+        self.npm_hinders(Scope::Workers, length + SECOND);
+    }
+
+    /// For a deleted entry a 404 means done, and proves no unpublish.
+    pub fn served_not_found(&mut self, name: &str) {
+        self.undone(name, EventKind::PackageUnpublished, "");
+    }
+
+    /// Once the follower has run undisturbed for as long as it retains, it holds only what is that recent.
+    pub fn check_state(&mut self, state: &FollowerState) {
+        let period = self.plan.follower.run_period();
+        let retained = DAY * 2 + period * 4 + self.clock_margin();
+        let Some(oldest) = self.now.checked_sub(retained).filter(|oldest| self.follower < Some(*oldest))
+        else {
+            return;
+        };
+        let recent = self.entries.iter().filter(|made| **made >= oldest).count();
+        let (receipts, checkpoints) = (state.receipts.len(), state.place.checkpoints.len());
+        // The oldest checkpoint keeps the receipt at its own `seq`, in each numbering.
+        if receipts > recent + 3 || checkpoints > recent + 2 {
+            let held = format!("{receipts} receipts and {checkpoints} checkpoints");
+            self.fail(Check::Unbounded, format!("the state holds {held} for {recent} recent entries"));
+        }
+        self.tally.add(Count::StatePruned, (receipts < self.entries.len() / 2).into());
+    }
+}

@@ -1,0 +1,144 @@
+//! The real core on virtual time: break things for days, heal, then demand everything that is owed.
+//!
+//! A seed decides the whole run. See docs/reliability.md.
+
+mod batch;
+mod lambda;
+mod ledger;
+mod local;
+mod parts;
+mod plan;
+mod publishers;
+mod single_cursor;
+mod tally;
+mod weather;
+mod wire;
+mod world;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use npmtail_core::ports::Queue;
+pub use npmtail_core::sabotage::Safeguard;
+use npmtail_core::time::{DAY, HOUR};
+use tokio::task::JoinSet;
+
+pub use batch::{Batch, run_batch};
+pub use ledger::{Check, Violation};
+pub use tally::{Count, Tally};
+
+use crate::fakes::on_virtual_time;
+use ledger::Queues;
+use parts::Parts;
+use plan::{Plan, Shape};
+use publishers::Publishers;
+use single_cursor::SingleCursor;
+use wire::Lane;
+use world::World;
+
+const INSPECTION_PERIOD: Duration = HOUR;
+/// Every deadline passes long before this, so only a queue that never empties gets here.
+const LONGEST_RUN: Duration = Duration::from_secs(60 * 86_400);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Also leaves out the faults that only the audit can mend.
+    pub without_audit: bool,
+    pub sabotage: Option<Safeguard>,
+    pub traced: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    pub violation: Option<Violation>,
+    pub tally: Tally,
+    /// The plan, every call to a port and every fault. Empty unless it was asked for.
+    pub trace: Vec<String>,
+}
+
+pub fn run(seed: u64, options: Options) -> Outcome {
+    npmtail_core::sabotage::switch_off(options.sabotage);
+    let outcome = on_virtual_time(async {
+        let mut rng = Rng::with_seed(seed);
+        let plan = Plan::draw(&mut rng, !options.without_audit);
+        let world = World::new(plan, rng.fork(), options.traced);
+        simulate(&world, rng).await;
+        let ledger = &mut world.state().ledger;
+        ledger.tally.add(Count::Hours, world.elapsed().as_secs() / 3600);
+        let trace = ledger.lines.take().unwrap_or_default();
+        Outcome { violation: ledger.violation.clone(), tally: ledger.tally.clone(), trace }
+    });
+    npmtail_core::sabotage::switch_off(None);
+    outcome
+}
+
+async fn simulate(world: &Arc<World>, mut rng: Rng) {
+    let (plan, publishers) = (&world.plan, Publishers::new(world.clone()));
+    Parts::start(world).follower().start().await.expect("the first start meets no fault");
+    let mut ours = start_npmtail(world);
+    let model = SingleCursor::default();
+    tokio::spawn(model.clone().follow(world.clone(), rng.fork()));
+    let (storms, publishing) = (tokio::spawn(weather::storms(world.clone())), tokio::spawn(publishers.run()));
+    // Some runs go on until the state must have shrunk.
+    let earliest_end = plan.faulty_for + if rng.u32(..4) == 0 { DAY * 3 } else { plan.follower.run_period() };
+    loop {
+        tokio::time::sleep(INSPECTION_PERIOD).await;
+        let messages = inspect(world).await;
+        let ledger = &mut world.state().ledger;
+        let (open, given_up) = ledger.outstanding();
+        if let Some(Err(error)) = ours.try_join_next() {
+            ledger.fail(Check::Broken, error.to_string());
+        }
+        if world.elapsed() > LONGEST_RUN {
+            ledger.fail(Check::Unbounded, format!("{open} events and {messages} messages never end"));
+        }
+        let is_over = storms.is_finished() && publishing.is_finished() && world.elapsed() >= earliest_end;
+        if ledger.violation.is_some() {
+            return;
+        } else if is_over && open == 0 && messages == 0 {
+            ledger.tally.add(Count::LeftGivenUp, given_up as u64);
+            break;
+        }
+    }
+    publishing.await.expect("the publishers do not panic");
+    // The model gets a last look at the last late entries.
+    tokio::time::sleep(plan.follower.poll_interval).await;
+    model.score(world);
+}
+
+fn start_npmtail(world: &Arc<World>) -> JoinSet<()> {
+    let mut tasks = JoinSet::new();
+    match world.plan.shape {
+        Shape::Local { concurrency } => drop(tasks.spawn(local::supervise(world.clone(), concurrency))),
+        Shape::Lambda { invocations, .. } => {
+            tasks.spawn(lambda::schedule_follower(world.clone()));
+            for lane in [Lane::Requests, Lane::Outbox] {
+                tasks.spawn(lambda::event_source(world.clone(), lane, invocations));
+            }
+            if let Some(period) = world.plan.audit_period {
+                tasks.spawn(lambda::schedule_auditor(world.clone(), period));
+            }
+        }
+    }
+    tasks
+}
+
+/// Requeues dead letters as an operator would, makes the standing checks, and counts the messages left.
+async fn inspect(world: &World) -> u64 {
+    let mut messages = 0;
+    for lane in [Lane::Requests, Lane::Outbox] {
+        let queue = lane.of(world);
+        lambda::note_quota(world, lane).await;
+        for letter in queue.dead() {
+            world.state().ledger.dead_letter(&letter.package, INSPECTION_PERIOD);
+        }
+        queue.requeue_dead().await.expect("the fake queue never fails");
+        let depth = queue.depth().await.expect("the fake queue never fails");
+        messages += depth.ready + depth.waiting;
+    }
+    let ledger = &mut world.state().ledger;
+    ledger.inspect(|| Queues { requests: world.requests.live(), outbox: world.outbox.live() });
+    world.store.peek(|state| ledger.check_state(state));
+    messages
+}

@@ -1,0 +1,120 @@
+//! The real follower, auditor, processor and stager, wired to one process.
+
+use std::sync::Arc;
+
+use npmtail_core::auditor::{Auditor, AuditorPorts, AuditorSettings};
+use npmtail_core::follower::{Follower, FollowerPorts};
+use npmtail_core::ports::{Queue, Sink};
+use npmtail_core::processor::{Processor, ProcessorPorts, ProcessorSettings};
+use npmtail_core::stager::{Outbox, Stager, StagerPorts, StagerSettings, TarballPorts};
+use npmtail_core::worker::{Handler, Worker};
+
+use super::plan::{LEASE, Shape};
+use super::wire::{Lane, Process, QueueWire, Role, Wire};
+use super::world::World;
+
+pub struct Parts {
+    pub world: Arc<World>,
+    pub process: Arc<Process>,
+}
+
+fn queue(wire: &Wire, lane: Lane) -> Arc<dyn Queue> {
+    Arc::new(QueueWire { wire: wire.clone(), lane })
+}
+
+impl Parts {
+    pub fn start(world: &Arc<World>) -> Self {
+        Self { world: world.clone(), process: Process::start(world) }
+    }
+
+    fn wire(&self, role: Role) -> Arc<Wire> {
+        Arc::new(Wire { world: self.world.clone(), process: self.process.clone(), role })
+    }
+
+    pub fn follower(&self) -> Follower {
+        let wire = self.wire(Role::Follower);
+        let ports = FollowerPorts {
+            queue: queue(&wire, Lane::Requests),
+            feed: wire.clone(),
+            store: wire.clone(),
+            metrics: wire,
+            clock: self.world.clock.clone(),
+            watch_list: None,
+        };
+        Follower::new(ports, self.world.plan.follower.clone())
+    }
+
+    pub fn auditor(&self) -> Auditor {
+        let (wire, plan) = (self.wire(Role::Auditor), &self.world.plan);
+        let ports = AuditorPorts {
+            queue: queue(&wire, Lane::Requests),
+            outbox: plan.has_outbox().then(|| queue(&wire, Lane::Outbox)),
+            feed: wire.clone(),
+            store: wire.clone(),
+            records: wire.clone(),
+            metrics: wire,
+            clock: self.world.clock.clone(),
+        };
+        Auditor::new(
+            ports,
+            AuditorSettings { page_size: plan.follower.page_size, ..AuditorSettings::default() },
+        )
+    }
+
+    pub fn worker(&self, lane: Lane) -> Worker {
+        let wire = self.wire(if lane == Lane::Requests { Role::Processor } else { Role::Stager });
+        let handler: Arc<dyn Handler> = match lane {
+            Lane::Requests => Arc::new(self.processor(wire.clone())),
+            Lane::Outbox => Arc::new(self.stager(wire.clone())),
+        };
+        Worker::new(handler, queue(&wire, lane), self.world.clock.clone())
+    }
+
+    fn processor(&self, wire: Arc<Wire>) -> Processor {
+        let plan = &self.world.plan;
+        let sink: Arc<dyn Sink> = match plan.has_outbox() {
+            true => Arc::new(Outbox { queue: queue(&wire, Lane::Outbox), records: wire.clone() }),
+            false => wire.clone(),
+        };
+        let ports = ProcessorPorts {
+            registry: wire.clone(),
+            known: wire.clone(),
+            records: wire.clone(),
+            sink,
+            policy: wire.clone(),
+            metrics: wire,
+            clock: self.world.clock.clone(),
+            random: self.world.random.clone(),
+        };
+        let (lease, concurrency) = match plan.shape {
+            Shape::Local { concurrency } => (None, concurrency),
+            Shape::Lambda { .. } => (Some(LEASE), 10),
+        };
+        let settings = ProcessorSettings {
+            schedule: plan.schedule,
+            max_receives: plan.schedule.max_receives(),
+            wanted: plan.follower.wanted.clone(),
+            lease,
+            concurrency,
+            ..ProcessorSettings::default()
+        };
+        Processor::new(ports, settings)
+    }
+
+    fn stager(&self, wire: Arc<Wire>) -> Stager {
+        let plan = &self.world.plan;
+        let ports = StagerPorts {
+            outbox: queue(&wire, Lane::Outbox),
+            records: wire.clone(),
+            tarballs: plan.stages.then(|| TarballPorts { tarballs: wire.clone(), staging: wire.clone() }),
+            webhook: plan.posts.then(|| wire.clone() as _),
+            sink: wire.clone(),
+            policy: wire.clone(),
+            metrics: wire,
+            clock: self.world.clock.clone(),
+            random: self.world.random.clone(),
+        };
+        let (schedule, max_receives) = (plan.schedule, plan.schedule.max_receives());
+        Stager::new(ports, StagerSettings { schedule, max_receives, concurrency: 10, max_rate: None })
+    }
+}

@@ -1,0 +1,203 @@
+//! What a seed decides before the run: the settings, the load, and the rate of each fault.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use npmtail_core::event::{EventKind, Wanted};
+use npmtail_core::filters::Floor;
+use npmtail_core::follower::FollowerSettings;
+use npmtail_core::schedule::Schedule;
+use npmtail_core::time::{DAY, HOUR, MINUTE};
+
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const VISIBILITY: Duration = Duration::from_secs(1800);
+pub const LEASE: Duration = Duration::from_secs(360);
+
+pub fn pick<T: Clone>(rng: &mut Rng, options: &[T]) -> T {
+    options[rng.usize(..options.len())].clone()
+}
+
+/// Evenly spread over the orders of magnitude, so that seconds are as common as days.
+pub fn between(rng: &mut Rng, shortest: Duration, longest: Duration) -> Duration {
+    let (shortest, longest) = (shortest.as_millis() as u64, longest.as_millis() as u64);
+    let magnitude = rng.u32(shortest.ilog2()..=longest.ilog2());
+    Duration::from_millis(rng.u64(shortest.max(1 << magnitude)..=longest.min(2 << magnitude)))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    /// One process that holds the state's lock.
+    Local { concurrency: usize },
+    /// Scheduled and queue-driven invocations that overlap and have deadlines.
+    Lambda { invocations: usize, in_flight_quota: usize },
+}
+
+/// Chances per change to a package.
+#[derive(Clone, Debug)]
+pub struct ChangeRates {
+    pub late: f64,
+    pub never_shown: f64,
+    pub stale: f64,
+    pub failing: f64,
+    pub bad_tarball: f64,
+    pub poison: f64,
+}
+
+/// Chances per call, while a storm lasts.
+#[derive(Clone, Debug)]
+pub struct CallRates {
+    pub feed_error: f64,
+    pub odd_feed_server: f64,
+    pub registry_error: f64,
+    pub flip_flop: f64,
+    pub crash: f64,
+    pub stop: f64,
+    pub failure: f64,
+    pub lost_reply: f64,
+    pub slow: f64,
+    pub duplicate: f64,
+    pub partial: f64,
+    pub overlap: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Episode {
+    FeedOutage,
+    FeedStandsStill,
+    RegistryOutage,
+    PortOutage,
+    Downtime,
+    Burst,
+    ClockStep,
+    Renumbering,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub shape: Shape,
+    pub follower: FollowerSettings,
+    pub schedule: Schedule,
+    /// `None` with the audit off.
+    pub audit_period: Option<Duration>,
+    pub stages: bool,
+    pub posts: bool,
+    pub filters: bool,
+    /// The most that one of our ports takes, in milliseconds.
+    pub latency: u64,
+    pub packages: usize,
+    pub changes: u32,
+    pub seqs_per_day: u64,
+    /// How long things are published and broken.
+    pub faulty_for: Duration,
+    pub longest_fault: Duration,
+    /// The furthest that our clock is ever off.
+    pub clock_error: Duration,
+    pub per_change: ChangeRates,
+    pub per_call: CallRates,
+    pub episodes: Vec<Episode>,
+}
+
+impl Plan {
+    pub fn draw(rng: &mut Rng, allow_audit: bool) -> Self {
+        let is_local = rng.bool();
+        // Polling every five seconds for simulated days is costly, so few seeds do.
+        let is_brisk = rng.u32(..100) == 0;
+        let audits = rng.u32(..5) > 0 && allow_audit;
+        let filters = rng.u32(..4) == 0;
+        let stages = rng.u32(..4) == 0;
+        let faulty_for = if is_brisk { HOUR * 8 } else { HOUR * rng.u32(24..=96) };
+        let episodes = Self::draw_episodes(rng, audits);
+        let clock_error = if audits { pick(rng, &[SECOND * 2, MINUTE * 10, HOUR, DAY]) } else { MINUTE * 10 };
+        Self {
+            shape: match is_local {
+                true => Shape::Local { concurrency: pick(rng, &[1, 10, 100, 500]) },
+                false => Shape::Lambda {
+                    invocations: pick(rng, &[2, 5, 10]),
+                    in_flight_quota: pick(rng, &[30, 120_000, 120_000]),
+                },
+            },
+            follower: Self::draw_follower(rng, is_local, is_brisk, filters),
+            schedule: Schedule {
+                recheck_base: pick(rng, &[SECOND * 30, SECOND * 30, MINUTE * 2]),
+                give_up_after: pick(rng, &[DAY, DAY, HOUR * 2]),
+            },
+            audit_period: audits.then(|| pick(rng, &[HOUR, HOUR * 3])),
+            stages,
+            posts: rng.u32(..if stages { 2 } else { 12 }) == 0,
+            filters,
+            latency: if is_local { pick(rng, &[0, 0, 3]) } else { pick(rng, &[5, 40]) },
+            packages: pick(rng, &[12, 150, 400]),
+            changes: pick(rng, &[100, 400, 700]),
+            seqs_per_day: pick(rng, &[0, 100_000, 400_000]),
+            faulty_for,
+            longest_fault: if audits { pick(rng, &[HOUR, DAY, DAY * 3]) } else { HOUR * 22 },
+            clock_error: if episodes.contains(&Episode::ClockStep) { clock_error } else { Duration::ZERO },
+            per_change: ChangeRates {
+                late: rate(rng, 0.3),
+                never_shown: rate(rng, 0.03),
+                stale: rate(rng, 0.3),
+                failing: rate(rng, 0.1),
+                bad_tarball: rate(rng, 0.1),
+                poison: rate(rng, 0.01),
+            },
+            per_call: Self::draw_call_rates(rng, audits),
+            episodes,
+        }
+    }
+
+    fn draw_follower(rng: &mut Rng, is_local: bool, is_brisk: bool, filters: bool) -> FollowerSettings {
+        use EventKind::{PackageUnpublished, VersionDeprecated, VersionUnpublished};
+        let run_period = if is_brisk { MINUTE * 5 } else { pick(rng, &[HOUR, HOUR * 2]) };
+        FollowerSettings {
+            published_after: pick(rng, &[None, Some(Floor::All)]),
+            globs: Vec::from_iter(filters.then(|| "pkg-*".to_owned())),
+            wanted: match rng.u32(..3) {
+                0 => [VersionUnpublished, VersionDeprecated, PackageUnpublished].into_iter().collect(),
+                _ => Wanted::default(),
+            },
+            window: pick(rng, &[HOUR * 2, HOUR * 6, HOUR * 6]),
+            poll_interval: if is_brisk { SECOND * 5 } else { run_period / pick(rng, &[2, 6]) },
+            run_period: Some(run_period),
+            save_every: if is_local { Duration::ZERO } else { pick(rng, &[MINUTE, run_period]) },
+            page_size: pick(rng, &[7, 50, 10_000]),
+            chunk_size: pick(rng, &[3, 1000]),
+            ..FollowerSettings::default()
+        }
+    }
+
+    fn draw_call_rates(rng: &mut Rng, audits: bool) -> CallRates {
+        // A quarter of the seeds have no chance faults of ours, which would excuse delays and repeats.
+        let ours = if rng.u32(..4) == 0 { 0.0 } else { 1.0 };
+        CallRates {
+            feed_error: rate(rng, 0.2),
+            odd_feed_server: if audits { rate(rng, 0.5) } else { 0.0 },
+            registry_error: rate(rng, 0.2),
+            flip_flop: rate(rng, 0.3),
+            crash: rate(rng, 0.02 * ours),
+            stop: rate(rng, 0.01 * ours),
+            failure: rate(rng, 0.1 * ours),
+            lost_reply: rate(rng, 0.1 * ours),
+            slow: rate(rng, 0.03 * ours),
+            duplicate: rate(rng, 0.4),
+            partial: rate(rng, 0.3 * ours),
+            overlap: rate(rng, 0.3 * ours),
+        }
+    }
+
+    fn draw_episodes(rng: &mut Rng, audits: bool) -> Vec<Episode> {
+        use Episode::*;
+        let kinds = [FeedOutage, FeedStandsStill, RegistryOutage, PortOutage, Downtime, Burst, ClockStep];
+        // Without the audit, nothing promises an entry that a renumbering has moved.
+        let kinds = kinds.into_iter().chain(audits.then_some(Renumbering));
+        kinds.flat_map(|kind| vec![kind; pick(rng, &[0, 0, 0, 1, 2])]).collect()
+    }
+
+    pub fn has_outbox(&self) -> bool {
+        self.stages || self.posts
+    }
+}
+
+/// Zero for half of the seeds, so that one run is all late entries and the next all crashes.
+fn rate(rng: &mut Rng, highest: f64) -> f64 {
+    highest * pick(rng, &[0.0, 0.0, 0.0, 0.05, 0.3, 1.0])
+}

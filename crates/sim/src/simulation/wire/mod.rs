@@ -1,0 +1,213 @@
+//! A process, and the wires between it and every port, on which the faults of single calls happen.
+
+mod npm;
+mod queues;
+mod stores;
+
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::{Either, select};
+use npmtail_core::deadline::Signal;
+use npmtail_core::ports::{Clock, Metric, Metrics, PortError, PortResult};
+use npmtail_core::record::Reason;
+
+pub use queues::{Lane, QueueWire};
+
+use super::ledger::{Check, Scope};
+use super::plan::{LEASE, SECOND, between};
+use super::tally::Count;
+use super::world::{State, World};
+
+/// Far more than any run needs. Without it, a loop that takes no simulated time would never end.
+const MOST_CALLS: u64 = 20_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Port {
+    Store,
+    Requests,
+    Outbox,
+    Known,
+    Records,
+    Sink,
+    Staging,
+    Policy,
+    Webhook,
+}
+
+impl Port {
+    pub const ALL: [Self; 9] = {
+        use Port::*;
+        [Store, Requests, Outbox, Known, Records, Sink, Staging, Policy, Webhook]
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Follower,
+    Auditor,
+    Processor,
+    Stager,
+}
+
+/// The local program, or one invocation.
+pub struct Process {
+    pub id: u64,
+    pub began: Duration,
+    /// Its deadline, or SIGTERM.
+    pub stop: Signal,
+    pub killed: Signal,
+    /// Messages that it has received and not settled.
+    pub holding: Mutex<BTreeSet<(Lane, String)>>,
+}
+
+impl Process {
+    pub fn start(world: &World) -> Arc<Self> {
+        let mut state = world.state();
+        state.processes += 1;
+        let (stop, killed, holding) = Default::default();
+        Arc::new(Self { id: state.processes, began: world.elapsed(), stop, killed, holding })
+    }
+
+    /// `None` if the process was killed first.
+    pub async fn run<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        match select(pin!(self.killed.wait()), pin!(work)).await {
+            Either::Left(_) => None,
+            Either::Right((output, _)) => Some(output),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mishap {
+    CrashBefore,
+    CrashAfter,
+    Stop,
+    Failure,
+    /// The call takes effect, and then fails.
+    LostReply,
+    Slow,
+}
+
+#[derive(Clone)]
+pub struct Wire {
+    pub world: Arc<World>,
+    pub process: Arc<Process>,
+    pub role: Role,
+}
+
+impl Wire {
+    /// What a fault on this wire holds up.
+    pub fn scope<'a>(&self, package: Option<&'a str>) -> Scope<'a> {
+        match self.role {
+            Role::Follower => Scope::Follower,
+            Role::Auditor => Scope::Auditor,
+            Role::Processor | Role::Stager => package.map_or(Scope::Workers, Scope::Package),
+        }
+    }
+
+    /// `port` is `None` for npm's, whose own failures are drawn elsewhere.
+    fn draw(&self, state: &mut State, port: Option<Port>) -> Option<Mishap> {
+        let rates = &self.world.plan.per_call;
+        if port.is_some() && state.weather.port.at(state.ledger.now) == port.as_ref() {
+            return Some(Mishap::Failure);
+        }
+        let crash = if state.rng.bool() { Mishap::CrashBefore } else { Mishap::CrashAfter };
+        let mishaps = [
+            (crash, rates.crash),
+            (Mishap::Stop, rates.stop),
+            (Mishap::Failure, rates.failure),
+            (Mishap::LostReply, rates.lost_reply),
+            (Mishap::Slow, rates.slow),
+        ];
+        let possible = &mishaps[..if port.is_some() { 5 } else { 2 }];
+        possible.iter().find(|(_, rate)| state.strikes(*rate)).map(|(mishap, _)| *mishap)
+    }
+
+    /// Takes the call's time, and any mishap that comes before its effect.
+    async fn enter(&self, port: Option<Port>, verb: &str, package: Option<&str>) -> Option<Mishap> {
+        let (mishap, latency) = {
+            let state = &mut *self.world.state();
+            state.calls += 1;
+            if state.calls > MOST_CALLS {
+                state.ledger.fail(Check::Broken, format!("{:?} makes calls without end", self.role));
+                self.process.killed.raise();
+            }
+            let mishap = self.draw(state, port);
+            let (id, role, about) = (self.process.id, self.role, package.unwrap_or_default());
+            state.ledger.trace(format_args!("#{id} {role:?} {verb} {about} {mishap:?}"));
+            let mut latency = Duration::from_millis(state.rng.u64(..=self.world.plan.latency));
+            match mishap {
+                Some(Mishap::Slow) => {
+                    latency = between(&mut state.rng, SECOND, SECOND * 20);
+                    state.ledger.hinder(self.scope(None), latency);
+                }
+                Some(Mishap::Failure | Mishap::LostReply) => {
+                    state.ledger.count(if mishap == Some(Mishap::Failure) {
+                        Count::PortFailure
+                    } else {
+                        Count::LostReply
+                    });
+                    // It may leave a lease behind.
+                    state.ledger.hinder(self.scope(package), LEASE);
+                }
+                Some(Mishap::Stop) => self.process.stop.raise(),
+                _ => {}
+            }
+            (mishap, latency)
+        };
+        if !latency.is_zero() {
+            self.world.clock.sleep(latency).await;
+        }
+        self.die_if(mishap == Some(Mishap::CrashBefore)).await;
+        mishap
+    }
+
+    /// A killed process does nothing more, even in its other futures.
+    async fn die_if(&self, crashes: bool) {
+        if crashes {
+            self.process.killed.raise();
+        }
+        if self.process.killed.is_raised() {
+            pending().await
+        }
+    }
+
+    /// One call to a port of ours. `effect` is told whether its reply will be lost.
+    async fn call<T, F>(
+        &self,
+        port: Port,
+        verb: &str,
+        package: Option<&str>,
+        effect: impl FnOnce(bool) -> F,
+    ) -> PortResult<T>
+    where
+        F: Future<Output = PortResult<T>>,
+    {
+        let mishap = self.enter(Some(port), verb, package).await;
+        if mishap == Some(Mishap::Failure) {
+            return Err(PortError::Transient("throttled".into()));
+        }
+        let is_lost = mishap == Some(Mishap::LostReply);
+        let result = effect(is_lost).await;
+        self.die_if(mishap == Some(Mishap::CrashAfter)).await;
+        if is_lost { Err(PortError::Transient("the reply was lost".into())) } else { result }
+    }
+}
+
+impl Metrics for Wire {
+    fn record(&self, metric: Metric, _value: f64) {
+        let count = |count| self.world.state().ledger.count(count);
+        match metric {
+            Metric::FeedResets => self.world.state().ledger.reset_noticed(),
+            Metric::FeedGaps => self.world.state().ledger.gap_noticed(),
+            Metric::PackumentGiveUps(Reason::Laggy) => count(Count::GaveUpLaggy),
+            Metric::PackumentGiveUps(Reason::Missing) => count(Count::GaveUpMissing),
+            Metric::PackumentGiveUps(Reason::Unreachable) => count(Count::GaveUpUnreachable),
+            _ => {}
+        }
+    }
+}

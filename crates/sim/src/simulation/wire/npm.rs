@@ -1,0 +1,190 @@
+//! npm as a process sees it, in the weather of the moment.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use npmtail_core::ports::{Clock, Download, Feed, NpmError, Page, Query, Registry, Reply, Tarballs};
+
+use super::{Mishap, Wire};
+use crate::Fault;
+use crate::npm::Model;
+use crate::simulation::ledger::{Ledger, Scope};
+use crate::simulation::plan::{SECOND, pick};
+use crate::simulation::tally::Count;
+use crate::simulation::weather::any_fault;
+use crate::simulation::world::State;
+
+const HANG: Duration = Duration::from_secs(31);
+
+/// How the server that answers one call to the feed differs from the truth.
+enum FeedServer {
+    True,
+    StandingAt(u64),
+    /// It gives this head, and no entries.
+    Odd(u64),
+}
+
+impl Wire {
+    async fn reach_npm(&self, verb: &str, package: Option<&str>) {
+        let mishap = self.enter(None, verb, package).await;
+        self.die_if(mishap == Some(Mishap::CrashAfter)).await;
+    }
+
+    async fn feed_server(&self, verb: &str) -> Result<FeedServer, NpmError> {
+        self.reach_npm(verb, None).await;
+        let (plan, head) = (&self.world.plan, self.world.npm.update_seq());
+        let fault = {
+            let state = &mut *self.world.state();
+            let now = state.ledger.now;
+            let mut fault = state.weather.feed.at(now).cloned();
+            if state.strikes(plan.per_call.feed_error) {
+                fault = Some(any_fault(&mut state.rng));
+            }
+            let server = if state.strikes(plan.per_call.odd_feed_server) {
+                state.ledger.count(Count::HeadFlapped);
+                FeedServer::Odd(pick(&mut state.rng, &[head / 3, head - 50, head * 2]))
+            } else if let Some(head) = state.weather.standstill.at(now) {
+                state.ledger.count(Count::FeedStoodStill);
+                FeedServer::StandingAt(*head)
+            } else if fault.is_none() {
+                return Ok(FeedServer::True);
+            } else {
+                FeedServer::True
+            };
+            let length = match fault {
+                Some(Fault::Throttled(seconds)) => {
+                    (plan.follower.poll_interval * 6).max(SECOND * seconds as u32)
+                }
+                _ => HANG,
+            };
+            state.ledger.trace(format_args!("the feed misbehaves: {fault:?}"));
+            state.ledger.npm_hinders(self.scope(None), length);
+            if fault.is_none() {
+                return Ok(server);
+            }
+            fault
+        };
+        self.world.npm.suffer(fault).await.map(|()| FeedServer::True)
+    }
+
+    /// `process` is `None` for a tarball.
+    fn note_fault(ledger: &mut Ledger, name: &str, fault: &Fault, process: Option<u64>) {
+        ledger.trace(format_args!("the registry fails {name}: {fault:?}"));
+        ledger.npm_hinders(Scope::Package(name), Duration::ZERO);
+        match fault {
+            Fault::Status(404) => ledger.count(Count::NotFoundServed),
+            Fault::CutOff => ledger.count(Count::CutOff),
+            Fault::Body(_) => ledger.count(if process.is_some() { Count::NotJson } else { Count::WrongHash }),
+            Fault::Throttled(seconds) => {
+                ledger.count(Count::Throttled);
+                ledger.throttled(process, Duration::from_secs(*seconds));
+            }
+            Fault::Hang => {
+                ledger.count(Count::Hung);
+                // It keeps a turn from others.
+                ledger.npm_hinders(Scope::Workers, HANG);
+            }
+            _ => {}
+        }
+    }
+
+    fn answer(&self, name: &str, query: &Query) -> Result<Result<Reply, NpmError>, Fault> {
+        let State { rng, weather, ledger, .. } = &mut *self.world.state();
+        let npm = &mut *self.world.npm.model();
+        let served =
+            weather.answer(&self.world, npm, rng, name, query.bypass_cache).inspect_err(|fault| {
+                Self::note_fault(ledger, name, fault, Some(self.process.id));
+                if *fault == Fault::Status(404) {
+                    ledger.served_not_found(name);
+                }
+            })?;
+        let package = &npm.packages[name];
+        let revision = package.revision(served.rev);
+        let is_stale = served.rev < package.latest();
+        let lacks_rev = revision.is_some_and(|revision| package.served_rev(revision).is_none());
+        if revision.is_none() {
+            ledger.served_not_found(name);
+        }
+        // A request from before a name was used anew waits for a revision that will not come.
+        let was_reused = revision.is_some_and(|revision| revision.shown < revision.number);
+        if is_stale || lacks_rev || was_reused {
+            ledger.npm_hinders(Scope::Package(name), Duration::ZERO);
+        }
+        let reply = npm.reply(name, &served, query);
+        let is_unchanged = reply.as_ref().is_ok_and(|reply| reply.packument.is_none());
+        ledger.trace(format_args!(
+            "the registry serves revision {} of {name}, 304: {is_unchanged}",
+            served.rev
+        ));
+        ledger.tally.add(Count::StaleServed, is_stale.into());
+        ledger.tally.add(Count::NoRevServed, lacks_rev.into());
+        ledger.tally.add(Count::CacheBypassed, query.bypass_cache.into());
+        ledger.tally.add(Count::NotModified, is_unchanged.into());
+        Ok(reply)
+    }
+}
+
+#[async_trait]
+impl Feed for Wire {
+    async fn head(&self) -> Result<u64, NpmError> {
+        match self.feed_server("reads the head").await? {
+            FeedServer::True => self.world.npm.head().await,
+            FeedServer::StandingAt(head) | FeedServer::Odd(head) => Ok(head),
+        }
+    }
+
+    async fn changes(&self, since: u64, limit: usize) -> Result<Page, NpmError> {
+        let server = self.feed_server("reads a page").await?;
+        let mut page = self.world.npm.changes(since, limit).await?;
+        match server {
+            FeedServer::True => {}
+            FeedServer::StandingAt(head) => page.entries.retain(|entry| entry.seq <= head),
+            FeedServer::Odd(_) => page.entries.clear(),
+        }
+        let (count, last) = (page.entries.len(), page.entries.last().map(|entry| entry.seq));
+        self.world.state().ledger.trace(format_args!("{count} entries after {since}, up to {last:?}"));
+        Ok(page)
+    }
+}
+
+#[async_trait]
+impl Registry for Wire {
+    async fn packument(&self, name: &str, query: &Query) -> Result<Reply, NpmError> {
+        self.die_if(false).await;
+        let _in_flight = self.world.npm.begin_fetch(name);
+        let transfer = {
+            let (in_flight, mut state) = (self.world.npm.model().in_flight, self.world.state());
+            state.ledger.fetching(name, in_flight, self.process.id, self.process.began);
+            Duration::from_millis(state.rng.u64(20..400))
+        };
+        self.reach_npm("fetches", Some(name)).await;
+        self.world.clock.sleep(transfer).await;
+        match self.answer(name, query) {
+            Ok(reply) => reply,
+            Err(fault) => self.world.npm.suffer(Some(fault)).await.map(|()| Reply::default()),
+        }
+    }
+}
+
+#[async_trait]
+impl Tarballs for Wire {
+    async fn open(&self, url: &str) -> Result<Download, NpmError> {
+        let path = url.strip_prefix(&self.world.npm.model().origin).expect("the fake npm made the URL");
+        let (name, _) = Model::tarball_at(path).expect("the fake npm made the URL");
+        self.reach_npm("downloads", Some(&name)).await;
+        let (bytes, mut fault) = self.world.npm.model().tarball(path);
+        {
+            let state = &mut *self.world.state();
+            let (now, weather) = (state.ledger.now, &state.weather);
+            fault = fault.or(weather.registry.at(now).or(weather.packages[&name].tarballs.at(now)).cloned());
+            if state.strikes(self.world.plan.per_call.registry_error) {
+                fault = Some(any_fault(&mut state.rng));
+            }
+            if let Some(fault) = &fault {
+                Self::note_fault(&mut state.ledger, &name, fault, None);
+                state.ledger.served_bad_tarball(&name);
+            }
+        }
+        self.world.npm.download(bytes, fault).await
+    }
+}

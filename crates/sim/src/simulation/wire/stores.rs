@@ -1,0 +1,239 @@
+//! Our stores and sinks as a process sees them.
+
+use std::collections::BTreeSet;
+use std::panic::resume_unwind;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use npmtail_core::event::{Delivery, Event, EventKind};
+use npmtail_core::filters::Policy;
+use npmtail_core::follower::{FollowerState, Place};
+use npmtail_core::ports::*;
+
+use super::{Port, Role, Wire};
+use crate::simulation::ledger::{Check, Ledger, Scope};
+use crate::simulation::plan::LEASE;
+use crate::simulation::tally::Count;
+
+impl Wire {
+    /// An adapter that retries a write whose reply was lost finds that the write has lost to itself.
+    fn loses_to_itself<T>(&self, result: &PortResult<T>) -> bool {
+        result.as_ref().is_err_and(|error| error.to_string().contains("lost"))
+            && self.world.state().rng.bool()
+    }
+
+    /// Which of a batch a port takes.
+    pub(super) fn accept(&self, count: usize, package: Option<&str>) -> Vec<bool> {
+        let state = &mut *self.world.state();
+        if !state.strikes(self.world.plan.per_call.partial) {
+            return vec![true; count];
+        }
+        state.ledger.count(Count::PartlyAccepted);
+        state.ledger.hinder(self.scope(package), LEASE);
+        (0..count).map(|_| state.rng.bool()).collect()
+    }
+
+    pub(super) fn note_handover(&self, ledger: &mut Ledger, event: &Event, is_lost: bool) {
+        let version = event.version.as_deref().filter(|_| event.kind == EventKind::VersionPublished);
+        let is_known = version.is_some_and(|version| self.world.known.contains(&event.name, version));
+        ledger.handed_over(event, self.process.id, is_lost, is_known);
+    }
+
+    fn note_delivery(&self, event: &Event, is_lost: bool) {
+        let ledger = &mut self.world.state().ledger;
+        if self.role == Role::Processor {
+            self.note_handover(ledger, event, is_lost);
+        }
+        if self.world.plan.stages && event.kind == EventKind::VersionPublished {
+            let version = event.version.as_deref().unwrap_or_default();
+            let staged = event.staging.as_ref().and_then(|staged| self.world.staging.file(&staged.staged));
+            match staged.map(Bytes::from) == self.world.npm.tarball_bytes(&event.name, version) {
+                true => ledger.count(Count::Staged),
+                false => {
+                    ledger.fail(Check::Invented, format!("{}@{version} lacks its true tarball", event.name))
+                }
+            }
+        }
+        ledger.delivered(event, self.process.id, is_lost);
+    }
+}
+
+#[async_trait]
+impl FollowerStore for Wire {
+    async fn load(&self) -> PortResult<Option<(FollowerState, String)>> {
+        self.call(Port::Store, "loads the state", None, |_| self.world.store.load()).await
+    }
+
+    async fn load_place(&self) -> PortResult<Option<Place>> {
+        let place = async |_| Ok(self.world.store.peek(|state| state.place.clone()));
+        self.call(Port::Store, "loads the place", None, place).await
+    }
+
+    async fn save(&self, state: &FollowerState, tag: Option<&str>) -> PortResult<Saved> {
+        let saved =
+            self.call(Port::Store, "saves the state", None, |_| self.world.store.save(state, tag)).await;
+        if self.loses_to_itself(&saved) { Ok(Saved::Conflict) } else { saved }
+    }
+}
+
+#[async_trait]
+impl KnownVersions for Wire {
+    async fn list(&self, name: &str) -> PortResult<BTreeSet<String>> {
+        let poison = {
+            let mut state = self.world.state();
+            let poison = state.weather.packages[name].poison.at(state.ledger.now).copied();
+            if let Some(panics) = poison {
+                state.ledger.count(if panics { Count::Panic } else { Count::PortFailure });
+                state.ledger.hinder(Scope::Package(name), LEASE);
+            }
+            poison
+        };
+        match poison {
+            // Unlike `panic!`, this prints nothing.
+            Some(true) => resume_unwind(Box::new("poison")),
+            Some(false) => Err(PortError::Transient("poison".into())),
+            None => self.call(Port::Known, "lists", Some(name), |_| self.world.known.list(name)).await,
+        }
+    }
+
+    async fn mark(&self, versions: &[(String, String)]) -> PortResult<()> {
+        let name = &versions[0].0;
+        let mark = |is_lost| {
+            let landing =
+                if is_lost { self.world.state().rng.usize(..=versions.len()) } else { versions.len() };
+            self.world.known.mark(&versions[..landing])
+        };
+        let marked = self.call(Port::Known, "marks", Some(name), mark).await;
+        marked.inspect_err(|_| self.world.state().ledger.failed_to_record(name, self.process.id, true))
+    }
+}
+
+fn package_of(key: &str) -> Option<&str> {
+    key.strip_prefix("package:")
+}
+
+impl Wire {
+    fn note_failed_record(&self, key: &str) {
+        if let Some(name) = package_of(key) {
+            self.world.state().ledger.failed_to_record(name, self.process.id, false);
+        }
+    }
+}
+
+#[async_trait]
+impl Records for Wire {
+    async fn get(&self, key: &str) -> PortResult<Option<Stored>> {
+        let stored =
+            self.call(Port::Records, "reads a record", package_of(key), |_| self.world.records.get(key));
+        stored.await.inspect_err(|_| self.note_failed_record(key))
+    }
+
+    async fn get_many(&self, keys: &[String]) -> PortResult<Vec<Option<Stored>>> {
+        self.call(Port::Records, "reads records", None, |_| self.world.records.get_many(keys)).await
+    }
+
+    async fn put(&self, put: Put<'_>) -> PortResult<bool> {
+        let write = |_| async {
+            let won = self.world.records.put(put).await?;
+            let ledger = &mut self.world.state().ledger;
+            ledger.trace(format_args!("{} won: {won} {}", put.key, put.body));
+            if won {
+                ledger.flagged(put.key, put.flagged);
+            }
+            Ok(won)
+        };
+        let won = self.call(Port::Records, "writes a record", package_of(put.key), write).await;
+        if self.loses_to_itself(&won) {
+            Ok(false)
+        } else {
+            won.inspect_err(|_| self.note_failed_record(put.key))
+        }
+    }
+
+    async fn delete(&self, key: &str) -> PortResult<()> {
+        let delete = |_| {
+            self.world.state().ledger.flagged(key, false);
+            self.world.records.delete(key)
+        };
+        let deleted = self.call(Port::Records, "deletes a record", None, delete).await;
+        deleted.inspect_err(|_| self.world.state().ledger.failed_to_delete(self.process.id))
+    }
+
+    async fn flagged(&self) -> PortResult<Vec<String>> {
+        self.call(Port::Records, "lists give-ups", None, |_| self.world.records.flagged()).await
+    }
+}
+
+#[async_trait]
+impl Sink for Wire {
+    async fn deliver(&self, deliveries: &[Delivery]) -> Handover {
+        let package = deliveries.first().map(|delivery| delivery.event.name.as_str());
+        let take = |is_lost| async move {
+            let accepted = self.accept(deliveries.len(), package);
+            let taken = deliveries.iter().zip(&accepted).filter(|(_, accepted)| **accepted);
+            taken.for_each(|(delivery, _)| self.note_delivery(&delivery.event, is_lost));
+            Ok(accepted)
+        };
+        match self.call(Port::Sink, "writes events", package, take).await {
+            Ok(accepted) => Handover { accepted, error: None },
+            Err(error) => Handover::whole(deliveries.len(), Err(error)),
+        }
+    }
+}
+
+#[async_trait]
+impl Webhook for Wire {
+    async fn post(&self, event: &Event) -> Result<(), String> {
+        let receive = |_| async {
+            self.world.state().ledger.posted(event);
+            Ok(())
+        };
+        let posted = self.call(Port::Webhook, "posts", Some(&event.name), receive).await;
+        posted
+            .inspect_err(|_| self.world.state().ledger.count(Count::WebhookDown))
+            .map_err(|error| error.to_string())
+    }
+}
+
+#[async_trait]
+impl PolicySource for Wire {
+    async fn load(&self) -> PortResult<Arc<dyn Policy>> {
+        self.call(Port::Policy, "loads the lists", None, |_| self.world.policy.load()).await
+    }
+}
+
+struct UploadWire {
+    wire: Wire,
+    package: String,
+    upload: Box<dyn Upload>,
+}
+
+#[async_trait]
+impl Staging for Wire {
+    async fn begin(&self, event: &Event) -> PortResult<Box<dyn Upload>> {
+        let package = event.name.clone();
+        let upload =
+            self.call(Port::Staging, "opens a file", Some(&package), |_| self.world.staging.begin(event));
+        Ok(Box::new(UploadWire { upload: upload.await?, wire: self.clone(), package }))
+    }
+}
+
+#[async_trait]
+impl Upload for UploadWire {
+    async fn write(&mut self, piece: Bytes) -> PortResult<()> {
+        let upload = &mut self.upload;
+        self.wire
+            .call(Port::Staging, "writes to a file", Some(&self.package), move |_| upload.write(piece))
+            .await
+    }
+
+    async fn commit(self: Box<Self>) -> PortResult<Placed> {
+        let Self { wire, package, upload } = *self;
+        wire.call(Port::Staging, "commits a file", Some(&package), |_| upload.commit()).await
+    }
+
+    async fn abort(self: Box<Self>) {
+        self.upload.abort().await;
+    }
+}

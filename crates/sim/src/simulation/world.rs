@@ -1,0 +1,102 @@
+//! Everything that outlives a crash: npm, our stores, the weather, and the ledger that judges the run.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use fastrand::Rng;
+use npmtail_core::locked;
+use npmtail_core::ports::Clock;
+
+use super::ledger::Ledger;
+use super::plan::{Plan, Shape, VISIBILITY};
+use super::weather::Weather;
+use crate::FakeNpm;
+use crate::fakes::*;
+
+pub struct World {
+    pub plan: Arc<Plan>,
+    /// Ours, which steps. npm has a true one.
+    pub clock: Arc<VirtualClock>,
+    pub npm: FakeNpm,
+    pub store: MemoryFollowerStore,
+    pub requests: MemoryQueue,
+    pub outbox: MemoryQueue,
+    pub known: MemoryKnownVersions,
+    pub records: MemoryRecords,
+    pub staging: MemoryStaging,
+    pub policy: MemoryPolicy,
+    pub random: Arc<SeededRandom>,
+    state: Mutex<State>,
+}
+
+pub struct State {
+    pub rng: Rng,
+    pub weather: Weather,
+    pub ledger: Ledger,
+    pub processes: u64,
+    pub calls: u64,
+}
+
+impl State {
+    pub fn chance(&mut self, rate: f64) -> bool {
+        rate > 0.0 && self.rng.f64() < rate
+    }
+
+    /// A chance that applies only while a storm lasts.
+    pub fn strikes(&mut self, rate: f64) -> bool {
+        self.weather.is_stormy && self.chance(rate)
+    }
+}
+
+impl World {
+    pub fn new(plan: Plan, mut rng: Rng, traced: bool) -> Arc<Self> {
+        let (plan, clock) = (Arc::new(plan), Arc::new(VirtualClock::default()));
+        let mut queue = || {
+            let (shuffled, in_flight_quota) = match plan.shape {
+                Shape::Local { .. } => (None, usize::MAX),
+                Shape::Lambda { in_flight_quota, .. } => (Some(rng.u64(..)), in_flight_quota),
+            };
+            let max_receives = plan.schedule.max_receives();
+            let settings = QueueSettings { visibility: VISIBILITY, max_receives, shuffled, in_flight_quota };
+            MemoryQueue::new(clock.clone(), settings)
+        };
+        Arc::new(Self {
+            npm: FakeNpm::on(Arc::new(VirtualClock::default())),
+            store: match plan.shape {
+                Shape::Local { .. } => MemoryFollowerStore::of_rows(),
+                Shape::Lambda { .. } => MemoryFollowerStore::default(),
+            },
+            requests: queue(),
+            outbox: queue(),
+            known: MemoryKnownVersions::default(),
+            records: MemoryRecords::new(clock.clone()),
+            staging: MemoryStaging::default(),
+            policy: MemoryPolicy::default(),
+            random: Arc::new(SeededRandom::new(rng.u64(..))),
+            state: Mutex::new(State {
+                rng,
+                weather: Weather::default(),
+                ledger: Ledger::new(plan.clone(), traced),
+                processes: 0,
+                calls: 0,
+            }),
+            plan,
+            clock,
+        })
+    }
+
+    /// Since the start of the run, whatever our clock says.
+    pub fn elapsed(&self) -> Duration {
+        self.clock.monotonic()
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = locked(&self.state);
+        state.ledger.now = self.elapsed();
+        state
+    }
+
+    pub async fn sleep_until(&self, elapsed: Duration) {
+        self.clock.sleep(elapsed.saturating_sub(self.elapsed())).await;
+    }
+}
