@@ -52,6 +52,11 @@ impl Counters {
         locked(&self.series).get(&metric).map_or(0, |series| series.sum as u64)
     }
 
+    /// Checks of a request, whatever came of them.
+    pub fn checks(&self) -> u64 {
+        locked(&self.series).get(&Metric::FailedPackumentRetrievals).map_or(0, |series| series.count)
+    }
+
     /// In Prometheus's text format: a count is a counter, and a time is a summary in seconds.
     pub fn prometheus(&self) -> String {
         let (mut text, mut described) = (String::new(), "");

@@ -1,0 +1,120 @@
+//! `npmtail audit` and `npmtail backfill`.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use npmtail_core::auditor::{AuditError, AuditReport, Auditor, Backfill};
+use npmtail_core::deadline::Deadline;
+use npmtail_core::locked;
+use npmtail_core::operate::MONTHLY_ALLOWANCE;
+use npmtail_core::time::roughly;
+use npmtail_local::Access;
+
+use super::what_happens_next;
+use crate::args::{AuditArgs, BackfillArgs};
+use crate::target::Target;
+use crate::{signals, terminal};
+
+const LOG_EVERY: Duration = Duration::from_secs(10);
+const AFTER_TROUBLE: Duration = Duration::from_secs(30);
+
+/// On the status line, or now and then in the log where there is no terminal.
+fn progress(doing: &'static str) -> impl Fn(&AuditReport) + Sync {
+    let last_logged = Mutex::new(Instant::now());
+    move |AuditReport { next, until, entries, differences, .. }| {
+        let line = format!(
+            "{doing}: at {next} of {}; {entries} entries compared, {differences} differ",
+            until.max(next)
+        );
+        let mut last_logged = locked(&last_logged);
+        if terminal::is_interactive() {
+            terminal::show_status(Some(line));
+        } else if last_logged.elapsed() >= LOG_EVERY {
+            *last_logged = Instant::now();
+            tracing::info!("{line}");
+        }
+    }
+}
+
+pub async fn audit(args: AuditArgs) -> Result<()> {
+    let (target, stop) = (Target::open(&args.target, Access::Visitor).await?, signals::stop_on_signal()?);
+    let report = target.auditor()?.audit(args.since, args.dry_run, &stop, &progress("auditing")).await?;
+    let AuditReport { entries, differences, retries, next, .. } = report;
+    let found =
+        format!("Entries compared: {entries}; differences: {differences}; give-ups to retry: {retries}.");
+    let then = if args.dry_run {
+        "This was a dry run, so nothing was queued.".into()
+    } else {
+        what_happens_next(&target)
+    };
+    terminal::report(args.target.json, &report, &[found, then])?;
+    target.close().await?;
+    if !report.finished {
+        bail!(
+            "the audit was interrupted, or the queue is not being worked off; go on with `npmtail audit --since {next}`"
+        );
+    }
+    Ok(())
+}
+
+pub async fn backfill(args: BackfillArgs) -> Result<()> {
+    let (target, stop) = (Target::open(&args.target, Access::Visitor).await?, signals::stop_on_signal()?);
+    let (auditor, counting) =
+        (target.auditor()?, Backfill { since: args.since, floor: args.published_after, rate: None });
+    let mut report = auditor.backfill(counting, &stop, &progress("counting")).await?;
+    if report.finished {
+        announce(&report, args.rate, target.npm_requests_this_month().await?);
+    }
+    if report.finished && !args.dry_run {
+        report = queue_all(&auditor, Backfill { rate: Some(args.rate), ..counting }, &stop).await?;
+    }
+    let queued = if args.dry_run { "to queue" } else { "queued" };
+    let mut lines = vec![format!("Packages {queued}: {}.", report.differences)];
+    lines.extend((!args.dry_run).then(|| what_happens_next(&target)));
+    lines.extend(
+        (!report.finished).then(|| format!("Stopped at {}. The same command resumes there.", report.next)),
+    );
+    terminal::report(args.target.json, &report, &lines)?;
+    target.close().await
+}
+
+fn announce(plan: &AuditReport, rate: f64, used: u64) {
+    let (packuments, pages) = (plan.differences, plan.pages);
+    let time = roughly(Duration::from_secs_f64(packuments as f64 / rate));
+    tracing::info!(
+        "this backfill will make {packuments} packument requests and {pages} to the feed, in about {time}"
+    );
+    if used + packuments + pages > MONTHLY_ALLOWANCE / 5 {
+        tracing::warn!(
+            "npm's terms rule out five million requests a month. {used} are used, and following all of npm takes most of \
+             them; rechecks and tarballs come on top. A lower --rate spreads a backfill over months"
+        );
+    }
+}
+
+/// It may run for days, so it rides out an outage and a queue that stands still.
+async fn queue_all(auditor: &Auditor, backfill: Backfill, stop: &Deadline) -> Result<AuditReport> {
+    let (mut total, show) = (AuditReport::default(), progress("backfilling"));
+    loop {
+        let (before, latest) = (total.clone(), Mutex::new(total));
+        let add = |part: &AuditReport| {
+            let (entries, differences) =
+                (before.entries + part.entries, before.differences + part.differences);
+            let sum = AuditReport { entries, differences, pages: before.pages + part.pages, ..part.clone() };
+            show(&sum);
+            *locked(&latest) = sum;
+        };
+        match auditor.backfill(backfill, stop, &add).await {
+            Ok(part) => add(&part),
+            Err(AuditError::Port(error)) if !error.is_transient() => return Err(error.into()),
+            Err(error) => tracing::warn!("{error}; retrying"),
+        }
+        total = locked(&latest).clone();
+        if total.finished || stop.has_passed() {
+            return Ok(total);
+        }
+        tracing::info!("held up at {}; if the queue is full, see that the follower is running", total.next);
+        stop.sleep(AFTER_TROUBLE).await;
+    }
+}

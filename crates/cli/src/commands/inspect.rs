@@ -1,0 +1,89 @@
+//! `npmtail status` and `npmtail explain`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use npmtail_core::names::split_spec;
+use npmtail_core::operate::{LiveCheck, Outlook, Status};
+use npmtail_core::ports::Feed;
+use npmtail_core::time::roughly;
+use npmtail_local::Access;
+
+use crate::args::{ExplainArgs, StatusArgs};
+use crate::target::Target;
+use crate::terminal;
+
+/// A health check must answer even while the feed hangs.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub async fn status(args: StatusArgs) -> Result<ExitCode> {
+    let target = Target::open(&args.target, Access::Visitor).await?;
+    let head = match target.knows_its_feed() {
+        true => tokio::time::timeout(HEAD_TIMEOUT, target.feed()?.head()).await.ok().and_then(Result::ok),
+        false => None,
+    };
+    let (npm_requests_this_month, alarms) = (target.npm_requests_this_month().await?, target.alarms().await?);
+    let outlook = Outlook { head, npm_requests_this_month, alarms, max_silence: args.max_silence };
+    let status = target.deployment.status(outlook).await?;
+    terminal::report(args.target.json, &status, &status_lines(&status))?;
+    target.close().await?;
+    Ok(if status.healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn status_lines(status: &Status) -> Vec<String> {
+    let ago = |seconds: Option<u64>| {
+        seconds.map_or("never".into(), |ago| format!("{} ago", roughly(Duration::from_secs(ago))))
+    };
+    let stored = if status.head_is_live { "" } else { " when last read; the feed did not answer now" };
+    let give_ups: Vec<String> =
+        status.give_ups.iter().map(|(reason, count)| format!("{reason} {count}")).collect();
+    let (requests, allowed) = (status.npm_requests_this_month, status.npm_requests_allowed);
+    let mut rows = vec![("health", if status.healthy { "healthy" } else { "unhealthy" }.to_owned())];
+    rows.extend(status.problems.iter().map(|problem| ("problem", problem.clone())));
+    rows.extend([
+        (
+            "position",
+            format!("{}, {} behind the head ({}{stored})", status.position, status.behind, status.head),
+        ),
+        ("floor", status.published_after.clone()),
+        ("last read", ago(status.seconds_since_last_read)),
+        ("last entry", ago(status.seconds_since_last_entry)),
+        ("last sweep", ago(status.seconds_since_last_sweep)),
+        ("last audit", ago(status.seconds_since_last_audit)),
+        ("backlog", status.backlog.to_string()),
+        ("waiting", status.waiting.to_string()),
+        ("outbox", status.outbox.to_string()),
+        ("give-ups", give_ups.join(", ")),
+        ("dead letters", status.dead_letters.to_string()),
+        ("late entries", status.late_entries.to_string()),
+        (
+            "npm requests",
+            format!("{requests} this month, {:.1}% of {allowed}", 100.0 * requests as f64 / allowed as f64),
+        ),
+    ]);
+    rows.extend(
+        status.gaps.iter().map(|[after, until]| ("gap", format!("{after} to {until}, left to the auditor"))),
+    );
+    rows.extend(status.paused_until.iter().map(|until| ("paused", format!("until {until}, after a 429"))));
+    rows.extend(status.alarms.iter().map(|alarm| ("alarm", format!("{:<17} {}", alarm.state, alarm.name))));
+    rows.into_iter().map(|(label, value)| format!("{label:<13} {value}")).collect()
+}
+
+pub async fn explain(args: ExplainArgs) -> Result<()> {
+    let target = Target::open(&args.target, Access::Visitor).await?;
+    let (name, version) = split_spec(&args.spec);
+    let explanation = if args.live {
+        let (registry, policy) = (target.registry().await?, target.policy.load().await?);
+        let live = LiveCheck { registry: &registry, policy: &*policy, profile: target.profile };
+        target.deployment.explain_live(name, version, live).await?
+    } else {
+        target.deployment.explain(name, version).await?
+    };
+    let mut lines = vec![format!("{}: {}", args.spec, explanation.verdict.name())];
+    lines.extend(
+        explanation.story.iter().chain([&explanation.advice]).map(|sentence| format!("  {sentence}")),
+    );
+    terminal::report(args.target.json, &explanation, &lines)?;
+    target.close().await
+}

@@ -1,0 +1,21 @@
+//! The commands that work on a state file or a stack, beside a running follower.
+
+mod audit;
+mod inspect;
+mod migrate;
+mod recheck;
+
+pub use audit::{audit, backfill};
+pub use inspect::{explain, status};
+pub use migrate::migrate;
+pub use recheck::recheck;
+
+use crate::target::Target;
+
+/// These commands only queue, so say who does the work.
+fn what_happens_next(target: &Target) -> String {
+    match target.is_local() {
+        true => "A running `npmtail follow` handles what was queued, or else the next one does.".into(),
+        false => "The processor handles what was queued.".into(),
+    }
+}

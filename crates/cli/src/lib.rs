@@ -1,1 +1,0 @@
-//! Tells you about every new version on npm, once, within seconds.

@@ -1,0 +1,43 @@
+//! What ends a long command: Ctrl-C, SIGTERM, or the reader of stdout going away.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use npmtail_core::deadline::{Deadline, Signal};
+use npmtail_runtime::SystemClock;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::terminal;
+
+/// For hand-overs under way, which take this long only if the output is blocked.
+const GRACE: Duration = Duration::from_secs(8);
+
+/// Passes at the first signal. A second one, or the end of the grace, exits at once, which is as safe as a kill.
+pub fn stop_on_signal() -> anyhow::Result<Deadline> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = Signal::default();
+    let deadline = Deadline::on(Arc::new(SystemClock), stop.clone());
+    tokio::spawn(async move {
+        let mut next_signal =
+            async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+        next_signal().await;
+        stop.raise();
+        let _ = tokio::time::timeout(GRACE, next_signal()).await;
+        terminal::show_status(None);
+        std::process::exit(130);
+    });
+    Ok(deadline)
+}
+
+/// Without this, `npmtail follow | head -1` would end only at the next event.
+pub fn stop_when_stdout_closes(stop: Signal) {
+    // A plain file cannot be watched, and never closes.
+    let Ok(stdout) = AsyncFd::with_interest(std::io::stdout(), Interest::ERROR) else { return };
+    tokio::spawn(async move {
+        if stdout.ready(Interest::ERROR).await.is_ok() {
+            stop.raise();
+        }
+    });
+}

@@ -1,0 +1,197 @@
+//! The deployment that a command works on: a state file, or a stack on AWS.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use npmtail_core::auditor::{Auditor, AuditorPorts, AuditorSettings};
+use npmtail_core::filters::Profile;
+use npmtail_core::operate::{Alarm, Deployment};
+use npmtail_core::ports::{Clock, Feed, Metric, Metrics, PolicySource, Queue};
+use npmtail_core::schedule::Schedule;
+use npmtail_core::time::HOUR;
+use npmtail_hub::Objects;
+use npmtail_local::{Access, Channel, Counters, PolicyFiles, QueueLimits, SqliteQueue, State};
+use npmtail_npm::{FeedClient, Http, RegistryClient};
+use npmtail_runtime::SystemClock;
+use serde::{Deserialize, Serialize};
+
+use crate::args::{TargetArgs, UrlArgs};
+
+/// What `follow` notes in the state for the other commands. It holds no credentials.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct KeptOptions {
+    pub feed_url: Option<String>,
+    pub registry_url: Option<String>,
+    pub construct_hub: bool,
+    pub deny_list: Option<PathBuf>,
+    pub license_list: Option<PathBuf>,
+}
+
+impl KeptOptions {
+    pub async fn of(state: &State) -> Result<Self> {
+        Ok(state.options().await?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
+    }
+}
+
+pub fn local_deployment(state: &Arc<State>, schedule: Schedule) -> Deployment {
+    let clock = Arc::new(SystemClock);
+    // A restart takes back what was received, so the timeout serves only a message that could not be settled.
+    let limits = QueueLimits { visibility: HOUR, max_receives: schedule.max_receives() };
+    let queue =
+        |channel| -> Arc<dyn Queue> { Arc::new(SqliteQueue::new(state, channel, limits, clock.clone())) };
+    let (queue, outbox) = (queue(Channel::Requests), Some(queue(Channel::Outbox)));
+    Deployment { store: state.clone(), queue, outbox, known: state.clone(), records: state.clone(), clock }
+}
+
+/// The SQLite queue serves live requests first, so a long line of background ones delays nothing.
+pub fn local_audit_settings() -> AuditorSettings {
+    AuditorSettings { most_backlog: 100_000, ..AuditorSettings::default() }
+}
+
+pub fn auditor(
+    deployment: &Deployment,
+    feed: Arc<dyn Feed>,
+    metrics: Arc<dyn Metrics>,
+    settings: AuditorSettings,
+) -> Auditor {
+    let Deployment { store, queue, outbox, records, clock, .. } = deployment.clone();
+    Auditor::new(AuditorPorts { feed, store, queue, outbox, records, metrics, clock }, settings)
+}
+
+enum Backend {
+    File(Arc<State>),
+    #[cfg(feature = "aws")]
+    Stack(Box<npmtail_aws::Stack>),
+}
+
+pub struct Target<'a> {
+    pub deployment: Deployment,
+    pub policy: Arc<dyn PolicySource>,
+    pub profile: Option<Profile>,
+    backend: Backend,
+    urls: &'a UrlArgs,
+    feed_in_use: Option<String>,
+    registry_in_use: Option<String>,
+    counters: Arc<Counters>,
+}
+
+impl<'a> Target<'a> {
+    pub async fn open(args: &'a TargetArgs, access: Access) -> Result<Self> {
+        if let Some(stack) = &args.stack {
+            return Self::of_stack(stack, &args.urls).await;
+        }
+        let state = Arc::new(State::open(&args.state, access)?);
+        let kept = KeptOptions::of(&state).await?;
+        let profile = kept.construct_hub.then_some(Profile::ConstructHub);
+        Ok(Self {
+            deployment: local_deployment(&state, Schedule::default()),
+            policy: Arc::new(PolicyFiles::new(kept.deny_list, kept.license_list, profile)),
+            profile,
+            backend: Backend::File(state),
+            urls: &args.urls,
+            feed_in_use: kept.feed_url,
+            registry_in_use: kept.registry_url,
+            counters: Arc::default(),
+        })
+    }
+
+    #[cfg(not(feature = "aws"))]
+    async fn of_stack(_name: &str, _urls: &'a UrlArgs) -> Result<Self> {
+        anyhow::bail!(
+            "this npmtail was built without AWS support; install it with `--features aws` to use --stack"
+        )
+    }
+
+    #[cfg(feature = "aws")]
+    async fn of_stack(name: &str, urls: &'a UrlArgs) -> Result<Self> {
+        let stack = npmtail_aws::Stack::discover(name).await?;
+        Ok(Self {
+            deployment: Deployment {
+                store: stack.state.clone(),
+                queue: stack.queue.clone(),
+                outbox: stack.outbox.clone().map(|outbox| -> Arc<dyn Queue> { outbox }),
+                known: stack.known.clone(),
+                records: stack.records.clone(),
+                clock: Arc::new(SystemClock),
+            },
+            policy: stack.policy.clone(),
+            profile: stack.profile,
+            urls,
+            feed_in_use: stack.feed_url.clone(),
+            registry_in_use: Some(stack.registry_url.clone()),
+            backend: Backend::Stack(Box::new(stack)),
+            counters: Arc::default(),
+        })
+    }
+
+    pub fn feed(&self) -> Result<FeedClient> {
+        Ok(FeedClient::new(&Http::new(self.counters.clone())?, self.urls.feed(self.feed_in_use.as_deref())?))
+    }
+
+    /// False for a state that was only imported, of which nobody has said which feed it follows.
+    pub fn knows_its_feed(&self) -> bool {
+        self.urls.feed_url.is_some() || self.feed_in_use.is_some() || !self.is_local()
+    }
+
+    pub async fn registry(&self) -> Result<RegistryClient> {
+        let url = self.urls.registry(self.registry_in_use.as_deref()).await?;
+        Ok(RegistryClient::new(&Http::new(self.counters.clone())?, url))
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.backend, Backend::File(_))
+    }
+
+    pub fn auditor(&self) -> Result<Auditor> {
+        let settings = if self.is_local() { local_audit_settings() } else { AuditorSettings::default() };
+        Ok(auditor(&self.deployment, Arc::new(self.feed()?), self.counters.clone(), settings))
+    }
+
+    pub async fn npm_requests_this_month(&self) -> Result<u64> {
+        Ok(match &self.backend {
+            Backend::File(state) => state.npm_requests(SystemClock.now()).await?,
+            #[cfg(feature = "aws")]
+            Backend::Stack(stack) => stack.npm_requests_this_month(SystemClock.now()).await?,
+        })
+    }
+
+    pub async fn alarms(&self) -> Result<Vec<Alarm>> {
+        Ok(match &self.backend {
+            Backend::File(_) => Vec::new(),
+            #[cfg(feature = "aws")]
+            Backend::Stack(stack) => stack
+                .alarms()
+                .await?
+                .into_iter()
+                .map(|alarm| Alarm { name: alarm.name, state: alarm.state })
+                .collect(),
+        })
+    }
+
+    /// Construct Hub's bucket, if this is a hub's stack.
+    pub fn upstream(&self) -> Option<&dyn Objects> {
+        match &self.backend {
+            Backend::File(_) => None,
+            #[cfg(feature = "aws")]
+            Backend::Stack(stack) => stack.upstream.as_ref().map(|bucket| -> &dyn Objects { bucket }),
+        }
+    }
+
+    /// Counts this command's own requests to npm, and leaves the state file whole.
+    pub async fn close(self) -> Result<()> {
+        match self.backend {
+            Backend::File(state) => {
+                let requests = self.counters.total(Metric::NpmRequests);
+                if requests > 0 {
+                    state.add_npm_requests(SystemClock.now(), requests).await?;
+                }
+                state.close().await;
+            }
+            #[cfg(feature = "aws")]
+            Backend::Stack(_) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! All that is written for people: log lines, the status line and reports. No text that passes here can steer a terminal.
+
+use std::fmt::{Debug, Write as _};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::Mutex;
+
+use anyhow::Context as _;
+use npmtail_core::locked;
+use npmtail_core::ports::Clock;
+use npmtail_core::text::{json_line, printable};
+use npmtail_runtime::SystemClock;
+use serde::Serialize;
+use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, SubscriberExt};
+
+const ERASE_LINE: &str = "\r\x1b[K";
+
+/// What stands on the terminal's last line.
+static STATUS: Mutex<Option<String>> = Mutex::new(None);
+
+pub fn is_interactive() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb")
+}
+
+fn write_stderr(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// With wrapping off, so that a narrow terminal cuts the line instead of scrolling.
+fn draw(status: &str) {
+    write_stderr(&format!("\r\x1b[?7l{status}\x1b[K\x1b[?7h"));
+}
+
+/// Does nothing unless stderr is a terminal.
+pub fn show_status(line: Option<String>) {
+    let (line, mut status) = (line.filter(|_| is_interactive()), locked(&STATUS));
+    match (&line, &*status) {
+        (Some(line), shown) if shown.as_ref() != Some(line) => draw(line),
+        (None, Some(_)) => write_stderr(ERASE_LINE),
+        _ => {}
+    }
+    *status = line;
+}
+
+/// Takes the status line out of the way of other output.
+pub fn above_status<T>(write: impl FnOnce() -> T) -> T {
+    let status = locked(&STATUS);
+    status.iter().for_each(|_| write_stderr(ERASE_LINE));
+    let output = write();
+    status.iter().for_each(|status| draw(status));
+    output
+}
+
+pub fn say(line: &str) {
+    above_status(|| write_stderr(&format!("{}\n", printable(line))));
+}
+
+/// To stdout. A reader that has gone is no error.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    match above_status(|| io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to stdout"),
+    }
+}
+
+pub fn report(as_json: bool, value: &impl Serialize, lines: &[String]) -> anyhow::Result<()> {
+    show_status(None);
+    if as_json {
+        return print(&(json_line(value) + "\n"));
+    }
+    print(&lines.iter().map(|line| format!("{}\n", printable(line))).collect::<String>())
+}
+
+pub fn start_logging(verbose: bool) {
+    let ours = Targets::new().with_target("npmtail", if verbose { Level::DEBUG } else { Level::INFO });
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(LogLines).with(ours));
+}
+
+struct LogLines;
+
+impl<S: Subscriber> Layer<S> for LogLines {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let level = match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            _ => "",
+        };
+        let mut line = format!("{:.19}Z {level}", SystemClock.now().to_string());
+        event.record(&mut |field: &Field, value: &dyn Debug| {
+            let _ = if field.name() == "message" {
+                write!(line, "{value:?}")
+            } else {
+                write!(line, " {field}={value:?}")
+            };
+        });
+        say(&line);
+    }
+}
