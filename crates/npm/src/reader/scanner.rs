@@ -235,7 +235,7 @@ impl<V: Visitor> Scanner<V> {
 fn closing_quote(piece: &[u8], mut at: usize, mid_escape: &mut bool, escaped: &mut bool) -> Option<usize> {
     at += usize::from(std::mem::take(mid_escape));
     while let Some(rest) = piece.get(at..) {
-        at += memchr::memchr2(b'"', b'\\', rest)?;
+        at += quote_or_backslash(rest)?;
         if piece[at] == b'"' {
             return Some(at);
         }
@@ -244,4 +244,24 @@ fn closing_quote(piece: &[u8], mut at: usize, mid_escape: &mut bool, escaped: &m
     }
     *mid_escape = true;
     None
+}
+
+/// Most strings end within two words, sooner than a call of `memchr` pays off.
+#[inline]
+fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit that this sets lies in the first byte that is equal to `byte`.
+    let marks = |word: u64, byte: u8| {
+        let difference = word ^ (ONES * u64::from(byte));
+        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+    };
+    if let Some(words) = bytes.as_chunks::<8>().0.first_chunk::<2>() {
+        for (offset, word) in [(0, u64::from_le_bytes(words[0])), (8, u64::from_le_bytes(words[1]))] {
+            let found = marks(word, b'"') | marks(word, b'\\');
+            if found != 0 {
+                return Some(offset + found.trailing_zeros() as usize / 8);
+            }
+        }
+    }
+    memchr::memchr2(b'"', b'\\', bytes)
 }

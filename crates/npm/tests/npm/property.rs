@@ -110,7 +110,7 @@ fn document(seed: u64) -> (Vec<u8>, Selection, Rng) {
     writer.object("root", 0);
     let Writer { mut rng, json } = writer;
     let skipped = ["1.0.0", "4.0.0", "é\"😀"].into_iter().filter(|_| rng.u8(..4) == 0);
-    (json.into_bytes(), Selection { detect_constructs: seed % 4 > 0, ..skipping(skipped) }, rng)
+    (json.into_bytes(), Selection { detect_constructs: !seed.is_multiple_of(4), ..skipping(skipped) }, rng)
 }
 
 fn split<'a>(mut bytes: &'a [u8], rng: &mut Rng) -> Vec<&'a [u8]> {
