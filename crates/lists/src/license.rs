@@ -1,6 +1,7 @@
 //! The licences under which a version is delivered.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
 
 use spdx::identifiers::{EXCEPTIONS, LICENSES};
 use spdx::{Expression, LicenseItem, LicenseReq, ParseMode};
@@ -100,9 +101,14 @@ fn in_spdx_case(expression: &str) -> String {
 }
 
 fn spdx_name(word: &str) -> Option<&'static str> {
-    let mut names =
-        LICENSES.iter().map(|license| license.name).chain(EXCEPTIONS.iter().map(|exception| exception.name));
-    names.find(|name| name.eq_ignore_ascii_case(word))
+    static BY_UPPER_CASE: LazyLock<HashMap<String, &str>> = LazyLock::new(|| {
+        let names = LICENSES
+            .iter()
+            .map(|license| license.name)
+            .chain(EXCEPTIONS.iter().map(|exception| exception.name));
+        names.map(|name| (name.to_ascii_uppercase(), name)).collect()
+    });
+    BY_UPPER_CASE.get(&word.to_ascii_uppercase()).copied()
 }
 
 /// Any text that a publisher might write is an entry, `SEE LICENSE IN LICENSE.md` for one.
