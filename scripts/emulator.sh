@@ -41,9 +41,11 @@ export AWS_ENDPOINT_URL="https://127.0.0.1:$port" AWS_ACCESS_KEY_ID=test AWS_SEC
   AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true \
   AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null \
   SSL_CERT_FILE="$dir/cert.pem" NODE_EXTRA_CA_CERTS="$dir/cert.pem" AWS_CA_BUNDLE="$dir/cert.pem" \
-  NO_PROXY=127.0.0.1,localhost no_proxy=127.0.0.1,localhost \
   CDK_HOME="$dir/cdk" CDK_DISABLE_CLI_TELEMETRY=true CDK_DISABLE_VERSION_CHECK=true DO_NOT_TRACK=1 \
   EMULATOR_DIR="$dir"
+# A tool that ignores AWS_ENDPOINT_URL, as version 1 of the AWS CLI does for SQS, then fails on loopback.
+export {HTTP,HTTPS}_PROXY="http://127.0.0.1:$port" {http,https}_proxy="http://127.0.0.1:$port" \
+  {NO_PROXY,no_proxy}=127.0.0.1,localhost
 
 mkdir "$dir/tmp"
 set -m

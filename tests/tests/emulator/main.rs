@@ -1,0 +1,12 @@
+//! The deployed template and the real Lambda binaries, on MiniStack. See docs/emulator.md.
+//!
+//! Every test is ignored unless asked for, and then runs only under scripts/emulator.sh.
+
+mod contracts;
+mod corpus;
+mod harness;
+mod hub;
+mod pipeline;
+mod recipe;
+mod staging;
+mod updates;

@@ -1,0 +1,45 @@
+//! "Follow one scope on AWS", with the deployed schedules firing the functions.
+
+use npmtail_aws::{Bucket, S3State};
+use npmtail_core::ports::{FollowerStore, Queue};
+use npmtail_core::time::DAY;
+
+use crate::harness::{AWS, App, Deployment, Plan, queue, specs, wait};
+
+/// Makes the state look two days old, so that the daily audit is due.
+fn age_the_state(stack: &Deployment) {
+    let store = S3State::new(Bucket::new(&AWS, stack.output("StateBucket")), stack.output("StateKey"));
+    let (mut state, tag) = wait(store.load()).unwrap().unwrap();
+    let place = &mut state.place;
+    let checkpoints = place.checkpoints.iter_mut().chain(&mut place.milestones).map(|point| &mut point.time);
+    checkpoints.chain([&mut place.created]).for_each(|time| *time = *time - DAY * 2);
+    wait(store.save(&state, Some(&tag))).unwrap();
+}
+
+fn has_a_version(stack: &Deployment) -> bool {
+    wait(queue(stack.output("VersionsQueueUrl")).depth()).unwrap().ready > 0
+}
+
+fn has_reported(stack: &Deployment, role: &str, runs: usize) -> bool {
+    stack.logs(role).iter().filter(|line| line["_aws"].is_object()).count() >= runs
+}
+
+#[test]
+#[ignore = "needs scripts/emulator.sh"]
+fn a_package_glob_limits_the_scheduled_follower_and_auditor_to_one_scope() {
+    let stack = Plan::new(App::Standalone, "acme").with("PACKAGE", "@acme/*").deploy();
+    stack.run("follower");
+    stack.npm.hold_entry("@acme/very-late");
+    for name in ["@acme/very-late", "@acme/widget", "@acme-other/widget", "widget"] {
+        stack.npm.publish(name, "1.0.0");
+    }
+    stack.on_schedule("FollowerSchedule", || has_a_version(&stack) && has_reported(&stack, "follower", 2));
+    assert_eq!(specs(&stack.events()), ["@acme/widget@1.0.0"]);
+
+    // The follower runs no more, so only the auditor can find it, with the rights of its own role.
+    stack.npm.show_entry("@acme/very-late");
+    age_the_state(&stack);
+    stack.on_schedule("AuditorSchedule", || has_a_version(&stack) && has_reported(&stack, "auditor", 1));
+    assert_eq!(specs(&stack.events()), ["@acme/very-late@1.0.0"]);
+    assert_eq!((stack.metrics("auditor").sum("AuditDifferences"), stack.npm.requests().packuments), (1, 2));
+}
