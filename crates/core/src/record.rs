@@ -46,6 +46,10 @@ pub(crate) struct PackageRecord {
     /// Raised before any version is marked, so no known version comes from a revision above it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub highest_served: Option<u64>,
+    /// Likewise for a packument's own time, which unlike its revision never starts again. Kept only when
+    /// changes are wanted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub newest_served: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_read: Option<Reading>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,6 +81,8 @@ impl Document for PackageRecord {
 pub(crate) struct Reading {
     pub rev: Option<u64>,
     pub unpublished: bool,
+    #[serde(rename = "unpublishedAt", default, skip_serializing_if = "Option::is_none")]
+    pub unpublished_at: Option<Timestamp>,
     pub etag: Option<String>,
     pub floor: Floor,
 }
@@ -153,12 +159,18 @@ impl Lease {
     }
 }
 
+/// Whether `later` is surely a later announcement. Revisions start again when a name is used anew, the clock
+/// can step and the feed can be renumbered, so all three must agree. A wrong "no" costs only a fetch.
+pub(crate) fn supersedes(later: &Request, earlier: &Request) -> bool {
+    later.follows(earlier) && later.seq > earlier.seq
+}
+
 impl PackageRecord {
     /// Whether this very announcement, or a later one, has been dealt with under a floor as low.
     pub fn has_handled(&self, request: &Request) -> bool {
         self.handled.as_ref().is_some_and(|handled| {
             let same = handled.rev.is_some() && handled.rev == request.rev && handled.seq == request.seq;
-            request.is_announced() && handled.floor <= request.floor && (same || handled.follows(request))
+            request.is_announced() && handled.floor <= request.floor && (same || supersedes(handled, request))
         })
     }
 }

@@ -7,12 +7,20 @@ use crate::record::PackageRecord;
 use crate::request::Request;
 use crate::time::{HOUR, Timestamp};
 
-pub(super) fn differs(entry: &Entry, floor: Floor, record: &PackageRecord, now: Timestamp) -> bool {
+/// The entry was read between `began` and `now`.
+pub(super) fn differs(
+    entry: &Entry,
+    floor: Floor,
+    record: &PackageRecord,
+    began: Timestamp,
+    now: Timestamp,
+) -> bool {
     let number = entry.rev.as_deref().and_then(rev_number).unwrap_or(0);
     // The package may have changed again since the page was read.
     let reaches = |request: &Request| {
         let is_same = request.expected_rev == number && (request.rev.is_none() || request.rev == entry.rev);
-        is_same || (request.expected_rev > number && request.seq > Some(entry.seq))
+        is_same
+            || (request.expected_rev > number && request.seq > Some(entry.seq) && request.first_seen >= began)
     };
     let is_handled =
         record.handled.as_ref().is_some_and(|handled| reaches(handled) && handled.floor <= Some(floor));

@@ -115,7 +115,16 @@ impl Auditor {
         on_progress: OnProgress<'a>,
     ) -> Result<Walk<'a>, AuditError> {
         let (place, report) = (self.place().await?, AuditReport::default());
-        Ok(Walk { auditor: self, deadline, place, rate, report, next_send: Duration::ZERO, on_progress })
+        Ok(Walk {
+            auditor: self,
+            deadline,
+            place,
+            began: self.ports.clock.now(),
+            rate,
+            report,
+            next_send: Duration::ZERO,
+            on_progress,
+        })
     }
 
     async fn task(&self, key: &str) -> PortResult<Held<'_, Task>> {

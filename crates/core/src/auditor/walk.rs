@@ -68,6 +68,7 @@ pub(super) struct Walk<'a> {
     pub auditor: &'a Auditor,
     pub deadline: &'a Deadline,
     pub place: Place,
+    pub began: Timestamp,
     /// Requests a second, or `None` for a dry run.
     pub rate: Option<f64>,
     pub report: AuditReport,
@@ -201,7 +202,7 @@ impl Walk<'_> {
             // A record that cannot be read counts as a difference, which ends as a visible dead letter.
             let record: PackageRecord = decode(key, stored.as_ref()).unwrap_or_default();
             let floor = lower_floor.unwrap_or(own_floor);
-            if differs(entry, floor, &record, now)
+            if differs(entry, floor, &record, self.began, now)
                 && (floor < own_floor || !self.is_queued(&entry.id).await?)
             {
                 requests.push(Request::for_entry(entry, Origin::Audit, floor, now));

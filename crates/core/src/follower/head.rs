@@ -1,7 +1,7 @@
 //! Compares the feed's head with the position, to notice resets and gaps.
 
 use super::run::{Halt, Run};
-use super::{GAP_SEQS, Gap};
+use super::{GAP_SEQS, Gap, LOOK_BACK_SEQS};
 use crate::ports::Metric;
 
 /// Readings that must agree before the position is moved. The head has been seen to flap.
@@ -20,7 +20,7 @@ impl Run<'_> {
         let (lowest, highest) = (readings[0], readings[readings.len() - 1]);
         self.state.place.head = if let Some(head) = readings.into_iter().find(is_ordinary) {
             head
-        } else if lowest > position {
+        } else if lowest > position && self.feed_reaches(lowest - LOOK_BACK_SEQS).await? {
             self.jump(lowest).await?
         } else if highest < position && !self.feed_reaches(position).await? {
             self.reset(highest).await?
@@ -36,7 +36,7 @@ impl Run<'_> {
         Ok(self.deadline.within(self.follower.ports.feed.head()).await.ok_or(Halt::Deadline)??)
     }
 
-    /// An entry at or above `seq` shows that a lower head is only out of date.
+    /// Whether there is an entry at or above `seq`. Entries outweigh a head that says otherwise.
     async fn feed_reaches(&self, seq: u64) -> Result<bool, Halt> {
         let reading = self.follower.ports.feed.changes(seq - 1, 1);
         let page = self.deadline.within(reading).await.ok_or(Halt::Deadline)??;
@@ -45,7 +45,7 @@ impl Run<'_> {
 
     async fn jump(&mut self, head: u64) -> Result<u64, Halt> {
         let now = self.now();
-        report_gap(self.state.place.jump_to(head, false, now));
+        report_gap(self.state.place.jump_to(head, false, self.follower.settings.window, now));
         self.follower.ports.metrics.count(Metric::FeedGaps, 1);
         self.save().await?;
         Ok(head)

@@ -160,7 +160,7 @@ impl Follower {
         let mut state = FollowerState::new(now, position, scope);
         state.place.head = head;
         if head - position > GAP_SEQS {
-            head::report_gap(state.place.jump_to(head, true, now));
+            head::report_gap(state.place.jump_to(head, true, self.settings.window, now));
         }
         match self.ports.store.save(&state, None).await? {
             Saved::As(tag) => Ok((state, tag)),

@@ -98,13 +98,15 @@ impl<'a> Run<'a> {
 
     /// Says whether the list has changed.
     pub fn refresh_watch_list(&mut self) -> bool {
-        let Some(names) = self.follower.ports.watch_list.as_ref().map(|list| list.names()) else {
-            return false;
-        };
+        let Some(list) = &self.follower.ports.watch_list else { return false };
+        let names = list.names();
         if self.watch_list.as_ref().is_some_and(|applied| Arc::ptr_eq(applied, &names)) {
             return false;
         }
-        let added = self.follower.settings.published_after.unwrap_or(Floor::After(self.now()));
+        // A version can be published between the edit and now. An older date on the file is not the edit's.
+        let (now, place) = (self.now(), &self.state.place);
+        let edited = list.changed().unwrap_or(now).max(place.last_read.unwrap_or(place.created)).min(now);
+        let added = self.follower.settings.published_after.unwrap_or(Floor::After(edited));
         self.state.place.scope.watch(Some(&names), added);
         self.watch_list = Some(names);
         true

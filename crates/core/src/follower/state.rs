@@ -179,14 +179,17 @@ impl Place {
 
     /// Follows on from just behind `head`. The gap starts where the audit would have, since a forward
     /// renumbering moves those entries too.
-    pub(super) fn jump_to(&mut self, head: u64, asked: bool, now: Timestamp) -> Gap {
+    pub(super) fn jump_to(&mut self, head: u64, asked: bool, window: Duration, now: Timestamp) -> Gap {
         let id = self.gaps.last().map_or(1, |gap| gap.id + 1);
         let (after, until) = (self.milestones[0].seq, head - LOOK_BACK_SEQS);
         let gap = Gap { id, after, until, asked, renumbered_by: self.renumbered_by };
         self.gaps.push(gap);
         self.gaps.drain(..self.gaps.len().saturating_sub(MOST_GAPS));
+        // The gap is read once. Entries that appear in it later need the daily audit's range to move with them.
+        let growth = self.seqs_since_window_start(window, now).clamp(LOOK_BACK_SEQS, GAP_SEQS);
+        let rise = head - growth - self.position;
+        self.milestones.iter_mut().for_each(|milestone| milestone.seq += rise);
         self.restart_at(until, now);
-        self.milestones = self.checkpoints.clone();
         gap
     }
 

@@ -12,7 +12,7 @@ use crate::filters::Floor;
 use crate::names::{digest, rev_number};
 use crate::packument::{Packument, Unpublished, Version};
 use crate::record::PackageRecord;
-use crate::time::Timestamp;
+use crate::time::{DAY, Timestamp};
 
 /// Deprecated and unpublished versions of one package, together. More would not fit in a record.
 const MOST_TRACKED: usize = 60_000;
@@ -26,6 +26,20 @@ pub(crate) struct Baseline {
     unpublished: bool,
     deprecated: Digests,
     gone: Digests,
+}
+
+impl Baseline {
+    /// For a comparison that ended part-way, so that the next one does not report these again.
+    pub(super) fn take_in(&mut self, reported: &[Event]) {
+        for event in reported {
+            let keys = if event.kind == EventKind::VersionDeprecated {
+                &mut self.deprecated
+            } else {
+                &mut self.gone
+            };
+            keys.0.extend(event.version.as_deref().map(Digests::short));
+        }
+    }
 }
 
 /// A set of version keys in four bytes each.
@@ -87,16 +101,22 @@ impl Roster {
         self.rev.as_deref().and_then(rev_number)
     }
 
-    fn time(&self) -> Option<Timestamp> {
+    pub fn time(&self) -> Option<Timestamp> {
         self.unpublished.as_ref().and_then(|unpublished| unpublished.time).or(self.modified)
     }
 
     /// Revisions decide, except across a whole unpublish: its document may have none, and they start again after it.
     fn is_news(&self, record: &PackageRecord) -> bool {
+        if self.time().is_some() && self.time() < record.newest_served {
+            return false;
+        }
         let Some(baseline) = &record.baseline else {
-            return self.rev() >= record.highest_served || self.unpublished.is_some();
+            let is_newest = self.rev().is_some() && self.time().is_some() && record.newest_served.is_some();
+            return is_newest || self.rev() >= record.highest_served || self.unpublished.is_some();
         };
-        let is_higher = self.rev() > baseline.rev && self.rev() >= record.highest_served;
+        let is_newest =
+            self.time().is_some() && record.newest_served.is_some() && self.time() > baseline.time;
+        let is_higher = self.rev() > baseline.rev && (is_newest || self.rev() >= record.highest_served);
         match (self.time(), baseline.time) {
             (Some(time), Some(before)) if baseline.unpublished => time > before,
             (Some(time), Some(before)) if self.unpublished.is_some() && self.rev().is_none() => {
@@ -105,6 +125,8 @@ impl Roster {
             _ if self.unpublished.is_some() && self.rev().is_none() => !baseline.unpublished,
             // A higher revision with an older time is a cached copy from before the name was used anew.
             (Some(time), Some(before)) if time < before => false,
+            // The unpublish in between was missed. npm frees a name a day after it.
+            (Some(time), Some(before)) if time.since(before) >= DAY && self.rev().is_some() => true,
             _ => is_higher,
         }
     }
@@ -150,9 +172,8 @@ impl Roster {
             return;
         }
         let unpublished = self.unpublished.is_some();
-        if unpublished || record.baseline.as_ref().is_some_and(|baseline| baseline.unpublished) {
-            record.highest_served = self.rev();
-        }
+        // What is news is the newest, even if its revision has started again.
+        record.highest_served = self.rev();
         let deprecated = Digests::of(self.deprecated.iter().map(|version| &version.key));
         let gone = Digests::of(self.gone(known));
         let fits = deprecated.0.len() + gone.0.len() <= MOST_TRACKED;

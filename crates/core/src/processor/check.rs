@@ -9,6 +9,7 @@ use super::changes::Roster;
 use super::verdict::{Finding, Job, Judge, Verdict};
 use crate::deadline::Deadline;
 use crate::documents::Held;
+use crate::event::Event;
 use crate::filters::{Floor, Policy};
 use crate::ports::{Metric, PortError, PortResult};
 use crate::record::{Failure, PackageRecord, Reason, Refused, key_of};
@@ -51,6 +52,12 @@ pub(super) struct Check<'a> {
     /// Set once a packument has been read.
     pub refused: Option<Vec<Refused>>,
     pub delivered: Option<Timestamp>,
+    /// Events of the other kinds that the sink has taken.
+    pub reported: Vec<Event>,
+    /// When the registry was last asked.
+    pub asked: Timestamp,
+    /// The packument's own time, if changes are wanted.
+    pub served_time: Option<Timestamp>,
     pub cached_until: Option<Timestamp>,
     /// A pause that this check has set.
     pub pause: Duration,
@@ -80,6 +87,9 @@ impl<'a> Check<'a> {
             roster: None,
             refused: None,
             delivered: None,
+            reported: Vec::new(),
+            asked: processor.ports.clock.now(),
+            served_time: None,
             pause: Duration::ZERO,
         })
     }
@@ -127,11 +137,12 @@ impl<'a> Check<'a> {
 
     /// A lease that cannot be released runs out by itself.
     async fn release(&mut self) {
-        let (holder, delivered) = (self.holder, self.delivered);
+        let (holder, delivered, reported) = (self.holder, self.delivered, &self.reported);
         if holder.is_some() || delivered.is_some() {
             let release = |record: &mut PackageRecord| {
                 record.lease.take_if(|lease| Some(lease.holder) == holder);
                 record.delivered = record.delivered.max(delivered);
+                record.baseline.iter_mut().for_each(|baseline| baseline.take_in(reported));
             };
             if let Err(error) = self.record.update(release).await {
                 tracing::debug!(package = %printable(self.name), %error, "could not release a lease");
@@ -145,6 +156,8 @@ impl<'a> Check<'a> {
             finding: &finding,
             schedule: self.processor.settings.schedule,
             now: self.now(),
+            asked: self.asked,
+            newest_served: self.record.value.newest_served,
             floor: self.floor,
             delivered: self.delivered.max(self.record.value.delivered),
             cached_until: self.cached_until,
@@ -166,6 +179,7 @@ impl<'a> Check<'a> {
                     roster.advance_baseline(record, known);
                 }
                 record.highest_served = record.highest_served.max(reading.rev);
+                record.newest_served = record.newest_served.max(self.served_time);
                 record.last_read = Some(reading.clone());
                 record.refused = refused.clone().unwrap_or_else(|| record.refused.clone());
             }

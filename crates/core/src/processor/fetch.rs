@@ -59,10 +59,12 @@ impl Check<'_> {
             }
             self.apply_profile(&mut packument);
             roster.iter_mut().for_each(|roster| roster.add(&packument));
+            self.served_time = roster.as_ref().and_then(Roster::time);
+            let unpublished = packument.unpublished.as_ref().filter(|_| packument.version_count == 0);
             let reading = Reading {
                 rev: packument.rev.as_deref().and_then(rev_number),
-                unpublished: !packument.has_versions
-                    || (packument.unpublished.is_some() && packument.version_count == 0),
+                unpublished: unpublished.is_some(),
+                unpublished_at: unpublished.and_then(|unpublished| unpublished.time),
                 etag: reply.etag.filter(|etag| etag.len() <= MAX_ETAG_BYTES),
                 floor: self.floor,
             };
@@ -104,6 +106,7 @@ impl Check<'_> {
 
     async fn fetch(&mut self, query: &Query) -> Result<Result<Reply, Finding>, Halt> {
         let Processor { ports, settings, gate, .. } = self.processor;
+        self.asked = ports.clock.now();
         let fetching = async {
             let _permit = gate.enter().await.map_err(Halt::Paused)?;
             let reply = ports.registry.packument(self.name, query).await;

@@ -127,7 +127,10 @@ impl Check<'_> {
                 self.policy.denial(self.name, version).is_none()
                     && (settings.profile.is_none() || known.contains(version))
             }
-            None => settings.profile.is_none() || !known.is_empty(),
+            None => {
+                self.policy.denial(self.name, "").is_none()
+                    && (settings.profile.is_none() || !known.is_empty())
+            }
         };
         let events = roster.changes(self.name, &self.record.value, &known, &settings.wanted, self.floor);
         Ok(events
@@ -158,6 +161,7 @@ impl Check<'_> {
             {
                 record.lease = length.map(|length| Lease { holder, until: now + length });
                 record.highest_served = record.highest_served.max(rev);
+                record.newest_served = record.newest_served.max(self.served_time);
                 record.baseline.take_if(|_| voids_baseline);
             }
         };
@@ -177,11 +181,17 @@ impl Check<'_> {
             return Err(Halt::Deadline);
         }
         let handover = ports.sink.deliver(deliveries).await;
-        let taken = deliveries.iter().zip(&handover.accepted).filter(|(_, accepted)| **accepted);
-        let marks: Vec<(String, String)> = taken
-            .filter(|(delivery, _)| delivery.event.kind == EventKind::VersionPublished)
-            .filter_map(|(delivery, _)| Some((self.name.to_owned(), delivery.event.version.clone()?)))
-            .collect();
+        let mut marks: Vec<(String, String)> = Vec::new();
+        for (Delivery { event, .. }, _) in
+            deliveries.iter().zip(&handover.accepted).filter(|(_, accepted)| **accepted)
+        {
+            match event.kind {
+                EventKind::VersionPublished => {
+                    marks.extend(event.version.clone().map(|key| (self.name.to_owned(), key)))
+                }
+                _ => self.reported.push(event.clone()),
+            }
+        }
         if !marks.is_empty() {
             insist(&*ports.clock, || ports.known.mark(&marks)).await?;
             self.delivered = Some(self.now());

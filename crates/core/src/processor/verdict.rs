@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use crate::filters::Floor;
-use crate::record::{Failure, GiveUp, PackageRecord, Reading, Reason, Retries, Waiting};
+use crate::record::{Failure, GiveUp, PackageRecord, Reading, Reason, Retries, Waiting, supersedes};
 use crate::request::{Origin, Request};
 use crate::sabotage::{Safeguard, is_off};
 use crate::schedule::Schedule;
 use crate::time::Timestamp;
+
+/// npm frees a name a day after its unpublish. This is well within that, whatever the clocks say.
+const NAME_STAYS_TAKEN: Duration = Duration::from_secs(6 * 3600);
 
 pub(super) struct Job {
     /// Its `floor` is always set.
@@ -35,6 +38,10 @@ pub(super) struct Judge<'a> {
     pub finding: &'a Finding,
     pub schedule: Schedule,
     pub now: Timestamp,
+    /// When the registry was asked. A hand-over can make that much earlier than `now`.
+    pub asked: Timestamp,
+    /// See [`PackageRecord::newest_served`].
+    pub newest_served: Option<Timestamp>,
     /// The floor under which the packument was processed.
     pub floor: Floor,
     /// When a check, this one included, last brought a new version.
@@ -51,13 +58,18 @@ impl Judge<'_> {
             Finding::NotFound if request.deleted => None,
             Finding::NotFound => Some(Failure { reason: Reason::Missing, detail: "404 Not Found".into() }),
             Finding::Failed(failure) => Some(failure.clone()),
+            Finding::Read(Reading { rev: None, unpublished_at: Some(at), .. })
+                if self.predates(*at, request) =>
+            {
+                laggy(format!("the unpublish of {at} was served, but revision {expected} came after it"))
+            }
             Finding::Read(Reading { unpublished: true, .. }) if request.deleted => None,
             Finding::Read(Reading { rev: Some(served), .. }) if *served >= expected => None,
             Finding::Read(Reading { rev: Some(served), .. }) => {
                 laggy(format!("revision {served} was served, {expected} announced"))
             }
             Finding::Read(Reading { rev: None, unpublished, .. }) => {
-                let caches_have_expired = self.now.since(since) >= self.schedule.cache_life();
+                let caches_have_expired = self.asked.since(since) >= self.schedule.cache_life();
                 let has_changed = *unpublished || self.delivered >= Some(since);
                 if !request.is_announced() || (caches_have_expired && has_changed) {
                     return None;
@@ -65,6 +77,12 @@ impl Judge<'_> {
                 laggy(format!("the packument has no revision to compare with {expected}"))
             }
         }
+    }
+
+    /// Whether an unpublish is from before the name was used anew, and so says nothing of this request.
+    fn predates(&self, unpublished: Timestamp, request: &Request) -> bool {
+        let is_announced_long_after = !request.deleted && request.first_seen > unpublished + NAME_STAYS_TAKEN;
+        request.is_announced() && (is_announced_long_after || self.newest_served > Some(unpublished))
     }
 
     pub fn verdict(&self, job: &Job, wait: Duration) -> Verdict {
@@ -119,7 +137,7 @@ impl Judge<'_> {
         }
         // A 404 for a deleted package says nothing of its history, but there is none left to deliver.
         let handled = Request { floor: Some(self.floor), redeliver: None, ..request.clone() };
-        if record.handled.as_ref().is_none_or(|old| !old.follows(&handled)) {
+        if record.handled.as_ref().is_none_or(|old| !supersedes(old, &handled)) {
             record.handled = Some(handled);
         } else if let (Some(newer), Finding::Read(reading)) = (&mut record.handled, self.finding)
             && reading.rev >= Some(newer.expected_rev)
@@ -129,7 +147,7 @@ impl Judge<'_> {
     }
 
     fn note_give_up(&self, record: &mut PackageRecord, job: &Job, failure: &Failure) {
-        let is_news = |old: &GiveUp| !old.request.follows(&job.request) && old.request != job.request;
+        let is_news = |old: &GiveUp| !supersedes(&old.request, &job.request) && old.request != job.request;
         if !record.has_handled(&job.request) && record.gave_up.as_ref().is_none_or(is_news) {
             let (request, failure) = (job.request.clone(), failure.clone());
             record.gave_up =

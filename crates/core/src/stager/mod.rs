@@ -99,18 +99,19 @@ impl Stager {
         Self { ports, settings, gate, policy: Mutex::default() }
     }
 
-    async fn settle(&self, message: &Message, deadline: &Deadline) -> PortResult<Outcome> {
+    /// `None` once the event has been delivered.
+    async fn settle(&self, message: &Message, deadline: &Deadline) -> PortResult<Option<Outcome>> {
         let Letter { delivery, retry, .. } = Letter::parse(&message.body).map_err(PortError::Transient)?;
         let parcel = Held::<Parcel>::load(&*self.ports.records, key_of(&delivery.event.id)).await?;
         if retry && parcel.value.gave_up.is_none() {
-            return Ok(Outcome::Done);
+            return Ok(Some(Outcome::Done));
         }
         // A tarball that was staged before a give-up may have expired since.
         let staged = parcel.value.delivery.clone().filter(|_| parcel.value.gave_up.is_none());
         let delivery = Delivery { repeat: delivery.repeat, ..staged.unwrap_or(delivery) };
         let mut attempt = Attempt { message, retry, delivery, parcel };
-        match self.deliver(&mut attempt, deadline).await {
-            Ok(()) => Ok(Outcome::Done),
+        let outcome = match self.deliver(&mut attempt, deadline).await {
+            Ok(()) => return Ok(None),
             Err(Halt::Deadline) => Ok(Outcome::Interrupted),
             Err(Halt::Paused(left)) if message.receives + 2 < self.settings.max_receives => {
                 Ok(Outcome::Later(self.wait_for(message).max(left)))
@@ -121,7 +122,8 @@ impl Stager {
             }
             Err(Halt::Setback(setback)) => self.suffer(attempt, setback).await,
             Err(Halt::Port(error)) => Err(error),
-        }
+        };
+        outcome.map(Some)
     }
 
     async fn deliver(&self, attempt: &mut Attempt<'_>, deadline: &Deadline) -> Result<(), Halt> {
@@ -238,7 +240,11 @@ impl Handler for Stager {
     async fn handle(&self, messages: &[Message], deadline: &Deadline) -> PortResult<Vec<Outcome>> {
         let mut outcomes = Vec::new();
         for message in messages {
-            outcomes.push(self.settle(message, deadline).await?);
+            match self.settle(message, deadline).await? {
+                Some(outcome) => outcomes.push(outcome),
+                // A group is copies of one event.
+                None => return Ok(vec![Outcome::Done; messages.len()]),
+            }
         }
         Ok(outcomes)
     }

@@ -96,8 +96,8 @@ struct Outline<'a> {
     id: String,
     #[serde(rename = "_rev")]
     rev: Option<String>,
-    #[serde(borrow, default)]
-    versions: BTreeMap<String, &'a RawValue>,
+    #[serde(borrow)]
+    versions: Option<BTreeMap<String, &'a RawValue>>,
     #[serde(default)]
     time: Map<String, Value>,
 }
@@ -108,7 +108,7 @@ pub(crate) fn load(text: String, now: Timestamp) -> serde_json::Result<(String, 
     let outline: Outline = serde_json::from_slice(&text)?;
     let number = outline.rev.as_deref().and_then(rev_number).unwrap_or(1);
     let time_of = |key: &str| outline.time.get(key).and_then(Value::as_str);
-    let releases = outline.versions.iter().map(|(key, raw)| {
+    let releases = outline.versions.iter().flatten().map(|(key, raw)| {
         let manifest = Manifest::Raw(text.slice_ref(raw.get().as_bytes()));
         Release::new(key, manifest, time_of(key).map(str::to_owned))
     });
@@ -121,7 +121,11 @@ pub(crate) fn load(text: String, now: Timestamp) -> serde_json::Result<(String, 
     let package = Package {
         releases: releases.map(|release| Release { added: number, ..release }).collect(),
         revisions: vec![revision],
-        loaded: Some(Loaded { rev: outline.rev, body: Body::new(text.clone()) }),
+        loaded: Some(Loaded {
+            rev: outline.rev,
+            has_versions: outline.versions.is_some(),
+            body: Body::new(text.clone()),
+        }),
         ..Package::default()
     };
     Ok((outline.id, package))

@@ -119,6 +119,7 @@ pub(crate) struct Revision {
 /// A document that was loaded rather than published. It is the package's first revision.
 pub(crate) struct Loaded {
     pub rev: Option<String>,
+    pub has_versions: bool,
     pub body: Arc<Body>,
 }
 

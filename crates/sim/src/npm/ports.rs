@@ -111,7 +111,7 @@ impl Model {
         let mut packument = Packument {
             rev: package.served_rev(revision),
             identified: true,
-            has_versions: !revision.unpublished,
+            has_versions: package.loaded_at(rev).map_or(!revision.unpublished, |loaded| loaded.has_versions),
             unpublished: revision.unpublished.then_some(Unpublished { time: Some(revision.time) }),
             modified: Some(revision.time),
             ..Packument::default()

@@ -107,7 +107,8 @@ impl Plan {
         let stages = rng.u32(..4) == 0;
         let faulty_for = if is_brisk { HOUR * 8 } else { HOUR * rng.u32(24..=96) };
         let episodes = Self::draw_episodes(rng, audits);
-        let clock_error = if audits { pick(rng, &[SECOND * 2, MINUTE * 10, HOUR, DAY]) } else { MINUTE * 10 };
+        let clock_error =
+            if audits { pick(rng, &[SECOND * 2, MINUTE * 10, HOUR, HOUR * 12]) } else { MINUTE * 10 };
         Self {
             shape: match is_local {
                 true => Shape::Local { concurrency: pick(rng, &[1, 10, 100, 500]) },

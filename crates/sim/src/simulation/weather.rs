@@ -182,11 +182,17 @@ fn renumber(world: &World) {
     let state = &mut *world.state();
     let (rng, weather, head) = (&mut state.rng, &mut state.weather, world.npm.update_seq());
     let lately = world.elapsed().saturating_sub(world.plan.follower.window / 3);
-    let earlier = weather.heads.iter().find(|(at, _)| *at >= lately).map_or(head, |(_, head)| *head);
-    let (kind, new_head) = match rng.u32(..4) {
+    // A fall that the head makes up before the follower looks is found only where it reads again.
+    let position = world.store.peek(|state| state.place.position).unwrap_or_default().min(head);
+    let read_since = |since: Duration| {
+        let earlier = weather.heads.iter().find(|(at, _)| *at >= since);
+        earlier.map_or(0, |(_, earlier)| position.saturating_sub(*earlier))
+    };
+    let (kind, new_head) = match rng.u32(..5) {
         0 => (Renumbering::FarDown, head - rng.u64(20_000_000..40_000_000)),
-        1 => (Renumbering::SlightlyDown, rng.u64(earlier..=head) - 1),
-        2 => (Renumbering::Up, head + rng.u64(1..1_000_000)),
+        1 => (Renumbering::SlightlyDown, head - 1 - rng.u64(..=read_since(lately))),
+        2 => (Renumbering::Down, head - 1 - rng.u64(..=read_since(Duration::ZERO) / 2)),
+        3 => (Renumbering::Up, head + rng.u64(1..1_000_000)),
         _ => (Renumbering::Up, head + rng.u64(3_000_000..10_000_000)),
     };
     world.npm.renumber(new_head);

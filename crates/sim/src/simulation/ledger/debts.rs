@@ -13,6 +13,9 @@ use crate::simulation::tally::Count;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Renumbering {
     FarDown,
+    /// By less than the follower has read in all.
+    Down,
+    /// By less than it has read in a third of its window.
     SlightlyDown,
     Up,
 }
@@ -167,10 +170,12 @@ impl Ledger {
     pub fn renumbered(&mut self, kind: Renumbering, head: u64) {
         self.count(match kind {
             Renumbering::FarDown => Count::RenumberedFarDown,
-            Renumbering::SlightlyDown => Count::RenumberedSlightlyDown,
+            Renumbering::Down | Renumbering::SlightlyDown => Count::RenumberedSlightlyDown,
             Renumbering::Up => Count::RenumberedUp,
         });
-        self.weaken_finders(kind, head);
+        let window_is_unsure =
+            kind == Renumbering::SlightlyDown && self.clock_margin() > self.plan.follower.window / 3;
+        self.weaken_finders(if window_is_unsure { Renumbering::Down } else { kind }, head);
     }
 
     /// A reset drops the checkpoints, whether or not the feed was really renumbered.

@@ -73,7 +73,12 @@ impl FollowerStore for Wire {
     async fn save(&self, state: &FollowerState, tag: Option<&str>) -> PortResult<Saved> {
         let saved =
             self.call(Port::Store, "saves the state", None, |_| self.world.store.save(state, tag)).await;
-        if self.loses_to_itself(&saved) { Ok(Saved::Conflict) } else { saved }
+        let saved = if self.loses_to_itself(&saved) { Ok(Saved::Conflict) } else { saved };
+        if saved == Ok(Saved::Conflict) {
+            // A rival or an earlier lost reply has left it with an old tag, so its run is over.
+            self.world.state().ledger.hinder(Scope::Follower, self.world.plan.follower.poll_interval);
+        }
+        saved
     }
 }
 

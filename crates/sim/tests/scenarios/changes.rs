@@ -1,0 +1,135 @@
+//! Unpublishes and deprecations.
+
+use npmtail_core::event::EventKind::*;
+
+use crate::rig::*;
+
+/// Every kind is wanted, and `widget@1` and `widget@2` have been delivered.
+async fn with_widget() -> Rig {
+    let mut rig = Rig::started().await;
+    rig.following.wanted = [VersionUnpublished, VersionDeprecated, PackageUnpublished].into_iter().collect();
+    rig.processing.wanted = rig.following.wanted.clone();
+    rig.npm.publish_all("widget", ["1", "2"].map(NewVersion::new));
+    rig.once().await;
+    rig.forget_timeline();
+    rig
+}
+
+/// What the next hour emits.
+async fn next_events(rig: &Rig) -> Vec<String> {
+    rig.follow(HOUR).await;
+    let lines = rig.forget_timeline().into_iter();
+    lines.filter_map(|line| Some(line.split_once("emit  ")?.1.to_owned())).collect()
+}
+
+const NOTHING: [&str; 0] = [];
+
+#[tokio::test(start_paused = true)]
+async fn each_kind_of_change_gives_one_event() {
+    let rig = with_widget().await;
+    rig.npm.deprecate("widget", "1", "use 2");
+    assert_eq!(next_events(&rig).await, ["widget@1 version.deprecated"]);
+    assert_eq!(rig.spy.sink.events()[2].message.as_deref(), Some("use 2"));
+    rig.npm.unpublish("widget", "1");
+    assert_eq!(next_events(&rig).await, ["widget@1 version.unpublished"]);
+    rig.npm.unpublish_package("widget");
+    assert_eq!(next_events(&rig).await, ["widget package.unpublished"]);
+    rig.operator().recheck(&["widget"], &[]).await.unwrap();
+    assert_eq!(next_events(&rig).await, NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_happens_twice_gets_two_ids() {
+    let rig = with_widget().await;
+    for message in ["no", "", "no"] {
+        rig.npm.deprecate("widget", "1", message);
+        rig.once().await;
+    }
+    let [_, _, first, second] = &rig.spy.sink.events()[..] else { panic!("{:?}", rig.emitted()) };
+    assert_eq!((first.kind, second.kind), (VersionDeprecated, VersionDeprecated));
+    assert_ne!(first.id, second.id);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_404_never_gives_an_unpublish_and_ends_a_deleted_entry() {
+    let rig = with_widget().await;
+    rig.npm.fail("widget", Fault::Status(404));
+    rig.npm.unpublish_package("widget");
+    rig.follow(DAY * 2).await;
+    rig.expect(
+        "00:00:00 feed  widget rev 2
+         00:00:00 check widget: 404 Not Found",
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stale_packument_gives_no_event() {
+    let rig = with_widget().await;
+    rig.npm.deprecate("widget", "1", "no");
+    rig.npm.freeze_in_cache("widget");
+    rig.npm.deprecate("widget", "1", "");
+    rig.npm.publish("widget", "3");
+    // The recheck past the cache brings revision 4, and the cache then serves revision 2 again.
+    assert_eq!(next_events(&rig).await, ["widget@1 version.deprecated", "widget@3"]);
+    rig.operator().recheck(&["widget"], &[]).await.unwrap();
+    assert_eq!(next_events(&rig).await, NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_package_seen_for_the_first_time_gives_no_change_but_a_whole_unpublish() {
+    let rig = with_widget().await;
+    rig.npm.publish_all("new", ["1", "2"].map(NewVersion::new));
+    rig.npm.deprecate("new", "1", "no");
+    rig.npm.unpublish("new", "2");
+    rig.npm.publish("gone", "1");
+    rig.npm.unpublish_package("gone");
+    assert_eq!(next_events(&rig).await, ["gone package.unpublished", "new@1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_kinds_that_were_asked_for_are_emitted() {
+    let mut rig = with_widget().await;
+    rig.following.wanted = [VersionUnpublished].into_iter().collect();
+    rig.processing.wanted = rig.following.wanted.clone();
+    rig.npm.deprecate("widget", "1", "no");
+    assert_eq!(next_events(&rig).await, NOTHING);
+    rig.npm.unpublish_package("widget");
+    assert_eq!(next_events(&rig).await, ["widget@1 version.unpublished", "widget@2 version.unpublished"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_denied_package_gives_no_event_of_any_kind() {
+    let rig = with_widget().await;
+    rig.policy.deny(&["widget"]);
+    rig.npm.unpublish("widget", "1");
+    assert_eq!(next_events(&rig).await, NOTHING);
+    rig.npm.unpublish_package("widget");
+    assert_eq!(next_events(&rig).await, NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn changes_go_on_when_revisions_start_again_after_an_unpublish_that_was_missed() {
+    let rig = with_widget().await;
+    for _ in 0..5 {
+        rig.npm.publish_all("widget", []);
+    }
+    rig.once().await;
+    rig.npm.unpublish_package("widget");
+    rig.wait(DAY).await;
+    rig.npm.publish("widget", "3");
+    let expected = ["widget@3", "widget@1 version.unpublished", "widget@2 version.unpublished"];
+    assert_eq!(next_events(&rig).await, expected);
+    rig.npm.deprecate("widget", "3", "no");
+    assert_eq!(next_events(&rig).await, ["widget@3 version.deprecated"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn changes_that_a_failing_sink_did_take_are_not_repeated() {
+    let rig = with_widget().await;
+    rig.npm.deprecate("widget", "1", "no");
+    rig.npm.deprecate("widget", "2", "no");
+    rig.spy.sink.fail_after(1, outage());
+    rig.once().await;
+    rig.spy.sink.heal();
+    assert_eq!(next_events(&rig).await, ["widget@1 version.deprecated", "widget@2 version.deprecated"]);
+}

@@ -1,0 +1,12 @@
+//! The real core on a controlled clock, one behaviour at a time.
+
+mod auditor;
+mod changes;
+mod feed_moves;
+mod filters;
+mod follower;
+mod processor;
+mod rig;
+mod spy;
+mod stager;
+mod workers;
