@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Installs what the tests need, into .tools/ and infra/node_modules, and runs them all.
+# Set TEST_CORPUS to include the tests on real packuments.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export DO_NOT_TRACK=1 npm_config_update_notifier=false npm_config_audit=false npm_config_fund=false \
+  AWS_EC2_METADATA_DISABLED=true CDK_DISABLE_CLI_TELEMETRY=true PIP_DISABLE_PIP_VERSION_CHECK=1
+
+step() { printf '\n== %s (%d min in)\n' "$1" $((SECONDS / 60)); }
+
+step "System tools"
+missing=()
+for need in cc:build-essential strip:binutils curl:curl git:git npm:npm openssl:openssl script:bsdutils; do
+  command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
+done
+python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+if [ ${#missing[@]} -gt 0 ]; then
+  command -v apt-get >/dev/null || { echo "install these first: ${missing[*]}" >&2; exit 2; }
+  as_root=$([ "$(id -u)" = 0 ] || echo sudo)
+  $as_root apt-get update -qq
+  $as_root apt-get install -qq -y "${missing[@]}"
+fi
+command -v cargo >/dev/null || { echo "install Rust 1.95 or later first: https://rustup.rs" >&2; exit 2; }
+[ "$(node -p 'parseInt(process.versions.node)')" -ge 20 ] || { echo "install Node.js 20 or later first" >&2; exit 2; }
+
+step "The AWS emulator, linters and a real registry"
+[ -x .tools/venv/bin/pip ] || python3 -m venv .tools/venv
+.tools/venv/bin/pip install --quiet ministack==1.5.33 cbor2==6.3.0 cfn-lint==1.64.0 awscli==1.46.3 cargo-lambda==1.9.2 ziglang==0.17.1
+[ -x .tools/node/node_modules/.bin/verdaccio ] || npm install --silent --prefix .tools/node verdaccio@6.8.0
+npm ci --silent --prefix infra
+export PATH="$PWD/.tools/venv/bin:$PATH"
+
+# The same selection every time, or cargo would build the AWS SDK again with other features.
+everything=(--locked --workspace --features npmtail/aws)
+
+step "Rust"
+cargo test "${everything[@]}"
+cargo test "${everything[@]}" --test process -- --ignored
+
+step "CDK"
+npm --prefix infra test
+
+step "On the emulator"
+scripts/emulator.sh cargo test "${everything[@]}" --offline --test emulator -- --ignored
+
+step "Installed from git, outside the checkout"
+installed=$(mktemp -d)
+trap 'rm -rf "$installed"' EXIT
+target=${CARGO_TARGET_DIR:-$PWD/target} checkout=$PWD
+(cd "$installed" && cargo install --locked --debug --git "file://$checkout" npmtail --root . --target-dir "$target/install")
+(cd "$installed" && bin/npmtail demo)
+
+step "All passed"
