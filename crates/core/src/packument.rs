@@ -12,6 +12,8 @@ pub struct Selection {
     pub skip: Arc<BTreeSet<String>>,
     /// Whether to fill in [`Version::construct`] and [`Version::own_name`].
     pub detect_constructs: bool,
+    /// Only construct libraries matter. Any other key may be left out, or come without its fields.
+    pub constructs_only: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

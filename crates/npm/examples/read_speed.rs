@@ -20,7 +20,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         all_known.push(Selection { skip: std::sync::Arc::new(keys.collect()), ..Selection::default() });
     }
     let all_new = vec![Selection::default(); lines.len()];
-    let profile = vec![Selection { detect_constructs: true, ..Selection::default() }; lines.len()];
+    let profile = vec![
+        Selection { detect_constructs: true, constructs_only: true, ..Selection::default() };
+        lines.len()
+    ];
 
     println!("{} packuments, {} MB; the best of nine runs", lines.len(), text.len() / 1_000_000);
     report("inflate alone", || io::copy(&mut MultiGzDecoder::new(&gzipped[..]), &mut io::sink()).map(drop))?;

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use flate2::read::MultiGzDecoder;
 use libtest_mimic::{Arguments, Trial};
 use npmtail_core::packument::Selection;
-use plain_reading::{assert_agrees, read_pieces};
+use plain_reading::{assert_agrees, assert_keeps_constructs, read_pieces};
 use serde_json::Value;
 
 /// The usual harness cannot decide at run time that a test is ignored.
@@ -38,6 +38,7 @@ fn check(corpus: &Path) {
         );
         let (name, rev) = (document["name"].as_str().unwrap(), packument.rev.as_deref().unwrap_or_default());
         rows.insert(format!("{name}\t{rev}\t{}", packument.versions.len()));
+        assert_keeps_constructs(&packument, &selection, [line.as_bytes()]);
         assert_agrees(packument, &document, &selection);
     }
     let expected: BTreeSet<_> =

@@ -98,7 +98,11 @@ impl Check<'_> {
             record.last_read.as_ref().filter(|last| is_repeat && has_all && last.floor <= self.floor);
         let is_cached = self.cached_until.is_some_and(|until| until > self.now());
         Ok(Query {
-            selection: Selection { skip, detect_constructs: settings.profile.is_some() },
+            selection: Selection {
+                skip,
+                detect_constructs: settings.profile.is_some(),
+                constructs_only: settings.profile.is_some() && !settings.wanted.changes(),
+            },
             etag: last_read.and_then(|last| last.etag.clone()),
             bypass_cache: is_cached && self.jobs.iter().any(|job| job.receives == 2),
         })

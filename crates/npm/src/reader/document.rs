@@ -4,9 +4,9 @@ use npmtail_core::packument::{Packument, Selection, Unpublished};
 use npmtail_core::time::Timestamp;
 
 use super::MAX_REV_BYTES;
-use super::manifest::{Field, Manifest};
+use super::manifest::{Field, Manifest, may_be_construct};
 use super::records::Records;
-use super::scanner::{Kind, Visitor};
+use super::scanner::{Kind, Sieve, Visitor};
 use super::text::Text;
 
 const MAX_TIME_BYTES: usize = 64;
@@ -33,9 +33,11 @@ pub(super) struct Document {
     packument: Packument,
     identity: Identity,
     records: Records,
-    /// The record that the current manifest or time belongs to.
+    /// The record that the current time belongs to.
     current: usize,
     manifest: Manifest,
+    constructs_only: bool,
+    last_was_construct: bool,
 }
 
 #[derive(Default)]
@@ -52,9 +54,11 @@ impl Document {
         Self {
             packument: Packument::default(),
             identity: Identity::default(),
-            records: Records::new(selection.skip),
             current: 0,
             manifest: Manifest::new(selection.detect_constructs),
+            constructs_only: selection.constructs_only,
+            last_was_construct: false,
+            records: Records::new(selection),
         }
     }
 
@@ -84,8 +88,7 @@ impl Visitor for Document {
             (Node::Root, b"reason") => Node::Reason,
             (Node::Root, b"versions") => Node::Versions,
             (Node::Root, b"time") => Node::Times,
-            (Node::Versions, _) => {
-                self.current = self.records.for_manifest(&key.version_key())?;
+            (Node::Versions, _) if self.records.begin_manifest(&key.version_key()) => {
                 Node::Manifest(Field::Root)
             }
             (Node::Times, b"created") => return None,
@@ -103,6 +106,12 @@ impl Visitor for Document {
     fn element(&self, array: Node) -> Option<Node> {
         let Node::Manifest(field) = array else { return None };
         self.manifest.element(field).map(Node::Manifest)
+    }
+
+    /// A package's versions are much alike, so after a construct library the sieve would only cost time.
+    fn sieve(&self, object: Node) -> Option<Sieve> {
+        let is_worth_it = self.constructs_only && !self.last_was_construct;
+        (is_worth_it && matches!(object, Node::Manifest(Field::Root))).then_some(may_be_construct)
     }
 
     fn begin(&mut self, node: Node, kind: Kind) -> bool {
@@ -157,7 +166,11 @@ impl Visitor for Document {
 
     fn end(&mut self, node: Node) {
         match node {
-            Node::Manifest(Field::Root) => self.records.set_manifest(self.current, self.manifest.take()),
+            Node::Manifest(Field::Root) => {
+                let manifest = self.manifest.take();
+                self.last_was_construct = manifest.construct;
+                self.records.end_manifest(manifest);
+            }
             Node::Manifest(field) => self.manifest.end(field),
             _ => {}
         }

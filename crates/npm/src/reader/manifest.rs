@@ -3,7 +3,9 @@
 //! Each field is cleared when its value begins, so the last of two equal keys counts.
 
 use std::mem::take;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use npmtail_core::filters::construct::{Signs, is_framework, is_keyword};
 use npmtail_core::names::MAX_NAME_BYTES;
 use npmtail_core::packument::Version;
@@ -119,6 +121,12 @@ impl Manifest {
             list.extend(license);
         }
     }
+}
+
+/// A construct library has the key `jsii`, whether spelt out or with escapes.
+pub(super) fn may_be_construct(manifest: &[u8]) -> bool {
+    static SIGNS: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| [Finder::new("jsii"), Finder::new("\\u00")]);
+    SIGNS.iter().any(|sign| sign.find(manifest).is_some())
 }
 
 impl Visitor for Manifest {

@@ -37,7 +37,7 @@ impl From<ReadError> for NpmError {
     }
 }
 
-/// The result does not depend on how the input is split. Of two equal keys the last counts, as in
+/// Valid JSON gives the same result however it is split. Of two equal keys the last counts, as in
 /// JavaScript, except that `version_count` counts a repeated key twice if it is left out.
 pub struct PackumentReader(Scanner<Document>);
 

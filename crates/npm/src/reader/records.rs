@@ -1,10 +1,9 @@
 //! One record for each wanted version key, joined from `versions` and `time` in either order.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::mem::take;
-use std::sync::Arc;
 
-use npmtail_core::packument::{Packument, Version};
+use npmtail_core::packument::{Packument, Selection, Version};
 
 /// No new key is admitted beyond this, which is room for over 20,000 ordinary versions.
 const BUDGET_BYTES: usize = 16_000_000;
@@ -24,7 +23,9 @@ struct Seen {
 
 #[derive(Default)]
 pub(super) struct Records {
-    skip: Arc<BTreeSet<String>>,
+    selection: Selection,
+    /// The key of the manifest that is being read.
+    manifest_key: String,
     /// Holds the keys until the end, so that each is allocated once.
     index: HashMap<String, usize>,
     records: Vec<Version>,
@@ -37,8 +38,8 @@ pub(super) struct Records {
 }
 
 impl Records {
-    pub(super) fn new(skip: Arc<BTreeSet<String>>) -> Self {
-        Self { skip, ..Self::default() }
+    pub(super) fn new(selection: Selection) -> Self {
+        Self { selection, ..Self::default() }
     }
 
     pub(super) fn begin_versions(&mut self) {
@@ -50,39 +51,51 @@ impl Records {
         self.round.times = self.round.times.saturating_add(1);
     }
 
-    /// Counts a key of `versions`, and returns its record if the manifest is to be read.
-    pub(super) fn for_manifest(&mut self, key: &str) -> Option<usize> {
+    /// Counts a key of `versions`, and says whether its manifest is to be read.
+    pub(super) fn begin_manifest(&mut self, key: &str) -> bool {
         self.version_count += 1;
-        let at = self.admit(key)?;
-        let seen = &mut self.seen[at];
+        key.clone_into(&mut self.manifest_key);
+        !self.selection.skip.contains(key) && (!self.overflowed || self.index.contains_key(key))
+    }
+
+    pub(super) fn end_manifest(&mut self, manifest: Version) {
+        let is_wanted = manifest.construct || !self.selection.constructs_only;
+        let key = take(&mut self.manifest_key);
+        // A key that `time` has brought in is returned even if unwanted, or no later reading would get further.
+        if let Some(at) = self.record_of(&key, is_wanted) {
+            self.set_manifest(at, if is_wanted { manifest } else { Version::default() });
+        }
+        self.manifest_key = key;
+    }
+
+    fn set_manifest(&mut self, at: usize, manifest: Version) {
+        let (record, seen) = (&mut self.records[at], &mut self.seen[at]);
         self.version_count -= usize::from(seen.versions == self.round.versions);
         seen.versions = self.round.versions;
         seen.left_out |= self.held_bytes > CEILING_BYTES;
         self.overflowed |= seen.left_out;
-        (!seen.left_out).then_some(at)
+        if !seen.left_out {
+            self.held_bytes = self.held_bytes + text_bytes(&manifest) - text_bytes(record);
+            *record = Version { time: record.time.take(), ..manifest };
+        }
     }
 
+    /// The record of a key of `time`, if its value is to be read.
     pub(super) fn for_time(&mut self, key: &str) -> Option<usize> {
-        self.admit(key).inspect(|at| self.seen[*at].times = self.round.times)
-    }
-
-    pub(super) fn set_manifest(&mut self, at: usize, manifest: Version) {
-        let record = &mut self.records[at];
-        self.held_bytes = self.held_bytes + text_bytes(&manifest) - text_bytes(record);
-        *record = Version { time: record.time.take(), ..manifest };
+        let has_all_wanted = self.selection.constructs_only && self.round.versions > 0;
+        let is_wanted = !has_all_wanted && !self.selection.skip.contains(key);
+        self.record_of(key, is_wanted).inspect(|at| self.seen[*at].times = self.round.times)
     }
 
     pub(super) fn set_time(&mut self, at: usize, time: Option<String>) {
         self.records[at].time = time;
     }
 
+    fn record_of(&mut self, key: &str, may_admit: bool) -> Option<usize> {
+        self.index.get(key).copied().or_else(|| may_admit.then(|| self.admit(key))?)
+    }
+
     fn admit(&mut self, key: &str) -> Option<usize> {
-        if self.skip.contains(key) {
-            return None;
-        }
-        if let Some(at) = self.index.get(key) {
-            return Some(*at);
-        }
         self.overflowed |= self.held_bytes >= BUDGET_BYTES;
         if self.overflowed {
             return None;

@@ -18,6 +18,9 @@ pub(super) enum Kind {
     Null,
 }
 
+/// Says from an object's raw text whether it may matter.
+pub(super) type Sieve = fn(&[u8]) -> bool;
+
 /// Names the values that it cares about. Any other is skipped.
 pub(super) trait Visitor {
     type Node: Copy;
@@ -25,6 +28,10 @@ pub(super) trait Visitor {
 
     fn member(&mut self, object: Self::Node, key: Text<'_>) -> Option<Self::Node>;
     fn element(&self, array: Self::Node) -> Option<Self::Node>;
+    /// An object that the sieve rejects may be reported as null, which saves entering it.
+    fn sieve(&self, _object: Self::Node) -> Option<Sieve> {
+        None
+    }
     /// A value starts. True asks to enter a container, or for a string's text.
     fn begin(&mut self, node: Self::Node, kind: Kind) -> bool;
     fn string(&mut self, node: Self::Node, text: Text<'_>);
@@ -51,11 +58,7 @@ enum Within {
     Key,
     WantedString,
     Literal,
-    /// `depth` brackets are open. At depth 0 it is a lone string.
-    Skipped {
-        depth: u64,
-        in_string: bool,
-    },
+    Skipped(Nesting),
 }
 
 pub(super) struct Scanner<V: Visitor> {
@@ -93,7 +96,7 @@ impl<V: Visitor> Scanner<V> {
                 Within::Structure => self.structure(piece, at)?,
                 Within::Key | Within::WantedString => self.string(piece, at),
                 Within::Literal => self.literal(piece, at),
-                Within::Skipped { depth, in_string } => self.skip(piece, at, depth, in_string),
+                Within::Skipped(nesting) => self.skip(piece, at, nesting),
             };
         }
         self.offset += piece.len() as u64;
@@ -120,6 +123,13 @@ impl<V: Visitor> Scanner<V> {
                 (Expect::CommaOrEnd | Expect::FirstKey, b'}') => self.close(Kind::Object),
                 (Expect::CommaOrEnd | Expect::FirstElement, b']') => self.close(Kind::Array),
                 (_, b' ' | b'\t' | b'\n' | b'\r') => true,
+                (Expect::Value, b'{') if let Some(end) = self.sieved_out(piece, at) => {
+                    if let Some(node) = self.node {
+                        self.visitor.begin(node, Kind::Null);
+                    }
+                    (at, self.expect) = (end - 1, Expect::CommaOrEnd);
+                    true
+                }
                 (Expect::Value | Expect::FirstElement, _) | (Expect::Root, b'{') => self.begin_value(byte),
                 (Expect::Root, _) => return Err(ReadError::NotAnObject),
                 _ => false,
@@ -172,9 +182,9 @@ impl<V: Visitor> Scanner<V> {
                 (self.node, self.expect) = (self.visitor.element(array), Expect::FirstElement);
             }
             (Some(_), Kind::String) => self.within = Within::WantedString,
-            (None, Kind::String) => self.within = Within::Skipped { depth: 0, in_string: true },
+            (None, Kind::String) => self.within = Within::Skipped(Nesting { depth: 0, in_string: true }),
             (None, Kind::Object | Kind::Array) => {
-                self.within = Within::Skipped { depth: 1, in_string: false }
+                self.within = Within::Skipped(Nesting { depth: 1, in_string: false })
             }
             _ => self.within = Within::Literal,
         }
@@ -205,28 +215,46 @@ impl<V: Visitor> Scanner<V> {
         quote + 1
     }
 
-    fn skip(&mut self, piece: &[u8], mut at: usize, mut depth: u64, mut in_string: bool) -> usize {
-        while in_string || depth > 0 {
-            if in_string {
-                let Some(quote) = closing_quote(piece, at, &mut self.mid_escape, &mut false) else { break };
-                (at, in_string) = (quote + 1, false);
-                continue;
-            }
-            match piece.get(at) {
-                Some(b'"') => in_string = true,
-                Some(b'{' | b'[') => depth += 1,
-                Some(b'}' | b']') => depth -= 1,
-                Some(_) => {}
-                None => break,
+    fn skip(&mut self, piece: &[u8], at: usize, mut nesting: Nesting) -> usize {
+        let end = nesting.end(piece, at, &mut self.mid_escape);
+        self.within = if end.is_some() { Within::Structure } else { Within::Skipped(nesting) };
+        end.unwrap_or(piece.len())
+    }
+
+    /// The end of the object that starts at `at`, if it lies in this piece and the visitor's sieve rejects it.
+    fn sieved_out(&self, piece: &[u8], at: usize) -> Option<usize> {
+        let may_matter = self.visitor.sieve(self.node?)?;
+        let end = Nesting { depth: 1, in_string: false }.end(piece, at + 1, &mut false)?;
+        (!may_matter(&piece[at..end])).then_some(end)
+    }
+}
+
+/// `depth` brackets are open. At depth 0 it is a lone string.
+#[derive(Clone, Copy, PartialEq)]
+struct Nesting {
+    depth: u64,
+    in_string: bool,
+}
+
+impl Nesting {
+    /// Moves on through the piece, and returns where the value ends if it does so there.
+    #[inline]
+    fn end(&mut self, piece: &[u8], mut at: usize, mid_escape: &mut bool) -> Option<usize> {
+        while self.in_string || self.depth > 0 {
+            if self.in_string {
+                at = closing_quote(piece, at, mid_escape, &mut false)?;
+                self.in_string = false;
+            } else {
+                match piece.get(at)? {
+                    b'"' => self.in_string = true,
+                    b'{' | b'[' => self.depth += 1,
+                    b'}' | b']' => self.depth -= 1,
+                    _ => {}
+                }
             }
             at += 1;
         }
-        if in_string || depth > 0 {
-            self.within = Within::Skipped { depth, in_string };
-            return piece.len();
-        }
-        self.within = Within::Structure;
-        at
+        Some(at)
     }
 }
 

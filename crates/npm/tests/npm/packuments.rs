@@ -158,3 +158,21 @@ fn large_manifests_stay_within_the_bound_even_when_time_has_admitted_them() {
         assert!(sizes.iter().all(|versions| versions * 4000 < 24_000_000), "{sizes:?}");
     }
 }
+
+#[test]
+fn a_construct_among_many_other_versions_is_found_with_its_time_in_either_order() {
+    let members = |value: &str| (0..50_000).map(|n| format!(r#""{n}":{value},"#)).collect::<String>();
+    let versions = format!(r#""versions":{{{}"last":{{"\u006asii":1,"keywords":["cdk"]}}}}"#, members("{}"));
+    let time = format!(r#""time":{{{}"last":"{TIME}"}}"#, members("0"));
+    let constructs = |selection| Selection { detect_constructs: true, constructs_only: true, ..selection };
+
+    let usual = read_with(constructs(Selection::default()), format!("{{{versions},{time}}}"));
+    assert_eq!((keys(&usual), usual.version_count, usual.overflowed), (vec!["last"], 50_001, false));
+    assert_eq!(usual.versions[0].time.as_deref(), Some(TIME));
+
+    let time_first = format!("{{{time},{versions}}}");
+    let first = read_with(constructs(Selection::default()), &time_first);
+    let second = read_with(constructs(skipping(keys(&first))), &time_first);
+    assert!(first.overflowed && !second.overflowed);
+    assert_eq!(second.versions.last(), usual.versions.last());
+}

@@ -17,6 +17,25 @@ pub fn read_pieces<'a>(
     reader.finish()
 }
 
+/// Asking for construct libraries alone loses none of them, and changes nothing else that counts.
+pub fn assert_keeps_constructs<'a>(
+    whole: &Packument,
+    selection: &Selection,
+    pieces: impl IntoIterator<Item = &'a [u8]>,
+) {
+    let sieved = read_pieces(&Selection { constructs_only: true, ..selection.clone() }, pieces).unwrap();
+    // A repeated `versions` can cost a time, and a repeated key can be counted twice.
+    assert!(sieved.version_count >= whole.version_count);
+    let essence = |packument: &Packument| {
+        let constructs = packument.versions.iter().filter(|version| version.construct);
+        let mut versions: Vec<_> =
+            constructs.map(|version| Version { time: None, ..version.clone() }).collect();
+        versions.sort_by(|a, b| a.key.cmp(&b.key));
+        Packument { versions, only_in_time: Vec::new(), version_count: 0, ..packument.clone() }
+    };
+    assert_eq!(essence(&sieved), essence(whole));
+}
+
 /// Compares all but the order of versions, and the count where a skipped key may have been repeated.
 pub fn assert_agrees(mut read: Packument, document: &Value, selection: &Selection) {
     let expected = packument(document, selection);

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use npmtail_core::packument::Selection;
 
-use crate::plain_reading::{assert_agrees, read_pieces};
+use crate::plain_reading::{assert_agrees, assert_keeps_constructs, read_pieces};
 use crate::skipping;
 
 const TIMES: &str = "2026-01-02T03:04:05.678Z 2011-12-13T14:15:16+01:00 yesterday";
@@ -140,6 +140,8 @@ fn the_reader_agrees_with_serde_json_at_any_split() {
             ];
             reached.iter_mut().zip(rare).for_each(|(count, seen)| *count += usize::from(seen));
         }
+        assert_keeps_constructs(&whole, &selection, [&json[..]]);
+        assert_keeps_constructs(&whole, &selection, split(&json, &mut rng));
         assert_agrees(whole, &serde_json::from_slice(&json).unwrap(), &selection);
     }
     assert!(reached.iter().all(|count| *count >= 10), "{reached:?}");
