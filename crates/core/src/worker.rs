@@ -15,6 +15,7 @@ use crate::text::{cut, printable};
 
 /// Messages held back because their group is being handled.
 const MOST_PARKED: usize = 1000;
+const STAYS_PREPARED: Duration = Duration::from_millis(10);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -176,7 +177,9 @@ impl Worker {
                     stop.or_on(drain.clone()).sleep(pause).await;
                     Ok(Vec::new())
                 }
-                None => self.queue.receive(max, if drain.is_raised() { Duration::ZERO } else { wait }).await,
+                None => {
+                    self.receive_prepared(max, if drain.is_raised() { Duration::ZERO } else { wait }).await
+                }
             }
         };
         match stop.within(attempt).await.unwrap_or(Ok(Vec::new())) {
@@ -188,6 +191,22 @@ impl Worker {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// What was prepared before a long wait is out of date, so the lists are read again. If that fails the
+    /// messages go back at once: nothing more is received until it passes.
+    async fn receive_prepared(&self, max: usize, wait: Duration) -> PortResult<Vec<Message>> {
+        let began = self.clock.monotonic();
+        let messages = self.queue.receive(max, wait).await?;
+        if !messages.is_empty()
+            && self.clock.monotonic() - began >= STAYS_PREPARED
+            && let Err(error) = self.handler.prepare().await
+        {
+            self.defer_or_log(messages.into_iter().map(|message| (message.handle, Duration::ZERO)).collect())
+                .await;
+            return Err(error);
+        }
+        Ok(messages)
     }
 
     async fn finish(&self, group: String, messages: Vec<Message>, stop: &Deadline) -> PortResult<Step> {

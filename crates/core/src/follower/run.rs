@@ -36,7 +36,8 @@ pub(super) struct Run<'a> {
     pub head_is_checked: bool,
     /// The scans that this run has yet to finish, in the order of their turns.
     pub scans: Vec<ScanKind>,
-    pub started: Timestamp,
+    /// Whether the sweep under way was begun by an earlier run.
+    pub inherits_sweep: bool,
     mode: Mode,
     tag: String,
     behind: bool,
@@ -59,6 +60,7 @@ impl<'a> Run<'a> {
         let mut run = Self {
             follower,
             scans: ScanKind::due(&state.place, clock.now()),
+            inherits_sweep: state.place.sweeps.running.is_some(),
             state,
             deadline: match mode {
                 Mode::Once => deadline.clone(),
@@ -66,7 +68,6 @@ impl<'a> Run<'a> {
             },
             report: RunReport::default(),
             head_is_checked: false,
-            started: clock.now(),
             mode,
             tag,
             behind: true,

@@ -72,7 +72,7 @@ impl Run<'_> {
         let completed = Some(self.now());
         *kind.of(&mut self.state.place) = Scans { covered: scan.started, completed, running: None };
         // A sweep that an earlier run began has not seen what has appeared since in its first pages.
-        if kind == ScanKind::Deep || scan.started >= self.started {
+        if kind == ScanKind::Deep || !std::mem::take(&mut self.inherits_sweep) {
             self.scans.pop();
         }
         if kind == ScanKind::Deep {

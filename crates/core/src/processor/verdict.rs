@@ -137,12 +137,13 @@ impl Judge<'_> {
         }
         // A 404 for a deleted package says nothing of its history, but there is none left to deliver.
         let handled = Request { floor: Some(self.floor), redeliver: None, ..request.clone() };
-        if record.handled.as_ref().is_none_or(|old| !supersedes(old, &handled)) {
-            record.handled = Some(handled);
-        } else if let (Some(newer), Finding::Read(reading)) = (&mut record.handled, self.finding)
-            && reading.rev >= Some(newer.expected_rev)
-        {
-            newer.floor = newer.floor.min(Some(self.floor));
+        let served = if let Finding::Read(reading) = self.finding { reading.rev } else { None };
+        match &mut record.handled {
+            Some(newer) if newer.follows(&handled) && served >= Some(newer.expected_rev) => {
+                newer.floor = newer.floor.min(Some(self.floor));
+            }
+            Some(newer) if supersedes(newer, &handled) => {}
+            old => *old = Some(handled),
         }
     }
 

@@ -38,8 +38,14 @@ impl FeedLog {
         seq
     }
 
+    /// Ends the hold, and gives the `seq` of the entry that was hidden.
+    pub fn release(&mut self, id: &str) -> Option<u64> {
+        self.holding.remove(id);
+        self.show(id)
+    }
+
     /// Shows the hidden entry, if there is one, in place of the package's earlier one.
-    pub fn show(&mut self, id: &str) -> Option<u64> {
+    fn show(&mut self, id: &str) -> Option<u64> {
         let seqs = self.seqs.get_mut(id)?;
         let seq = seqs.held.take()?;
         if let Some(replaced) = seqs.shown.replace(seq) {

@@ -188,9 +188,7 @@ impl FakeNpm {
 
     /// Ends the hold. The hidden entry appears at its own `seq`, behind any newer ones.
     pub fn show_entry(&self, name: &str) {
-        let feed = &mut self.model().feed;
-        feed.holding.remove(name);
-        feed.show(name);
+        self.model().feed.release(name);
     }
 
     /// The registry goes on serving the package as it is now, which is a 404 if it does not exist yet.

@@ -131,7 +131,7 @@ async fn inspect(world: &World) -> u64 {
         let queue = lane.of(world);
         lambda::note_quota(world, lane).await;
         for letter in queue.dead() {
-            world.state().ledger.dead_letter(&letter.package, INSPECTION_PERIOD);
+            world.state().ledger.dead_letter(&letter.package);
         }
         queue.requeue_dead().await.expect("the fake queue never fails");
         let depth = queue.depth().await.expect("the fake queue never fails");

@@ -129,9 +129,9 @@ impl Publishers {
 
     fn show(&self, state: &mut State, index: usize, made: Duration) {
         let Package { name, unpublished_at, .. } = &self.packages[index];
-        self.world.npm.show_entry(name);
+        let seq = self.world.npm.model().feed.release(name).expect("its entry is hidden");
         let position = self.world.store.peek(|state| state.place.position).unwrap_or_default();
-        state.ledger.announced(name, made, unpublished_at.is_some(), position);
+        state.ledger.announced(name, made, unpublished_at.is_some(), seq, position);
     }
 
     fn change(&mut self, state: &mut State, index: usize) {

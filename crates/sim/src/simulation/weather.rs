@@ -199,6 +199,6 @@ fn renumber(world: &World) {
     weather.heads.iter_mut().for_each(|(_, earlier)| *earlier = *earlier + new_head - head);
     weather.standstill = Spell::default();
     state.ledger.trace(format_args!("the head moves from {head} to {new_head}"));
-    state.ledger.renumbered(kind, new_head);
+    state.ledger.renumbered(kind, head.max(new_head));
     state.ledger.hinder(Scope::Follower, SECOND);
 }

@@ -34,7 +34,8 @@ pub struct State {
     pub weather: Weather,
     pub ledger: Ledger,
     pub processes: u64,
-    pub calls: u64,
+    /// The latest instant with calls to ports, and how many it had.
+    pub calls: (Duration, u64),
 }
 
 impl State {
@@ -78,7 +79,7 @@ impl World {
                 weather: Weather::default(),
                 ledger: Ledger::new(plan.clone(), traced),
                 processes: 0,
-                calls: 0,
+                calls: (Duration::ZERO, 0),
             }),
             plan,
             clock,

@@ -159,3 +159,21 @@ async fn a_list_that_cannot_be_read_stops_delivery_and_loses_nothing() {
     rig.work(MINUTE).await;
     assert_eq!(rig.emitted(), ["widget@1.0.0"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_changes_while_the_worker_waits_applies_to_the_very_next_version() {
+    let rig = Rig::started().await;
+    let edits = async {
+        rig.wait(SECOND).await;
+        rig.policy.deny(&["denied"]);
+        rig.npm.publish("denied", "1.0.0");
+        rig.wait(MINUTE * 2).await;
+        rig.policy.set_unreadable(true);
+        rig.npm.publish("held", "1.0.0");
+        rig.wait(DAY).await;
+        assert_eq!(rig.emitted(), [""; 0]);
+        rig.policy.set_unreadable(false);
+    };
+    tokio::join!(rig.follow(DAY + HOUR), edits);
+    assert_eq!(rig.emitted(), ["held@1.0.0"]);
+}

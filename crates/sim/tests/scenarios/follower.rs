@@ -194,3 +194,17 @@ async fn of_two_overlapping_followers_one_stops_and_nothing_is_lost() {
     rig.drain().await;
     assert_eq!(rig.emitted(), ["a0@1.0.0", "a1@1.0.0", "a2@1.0.0"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_that_steps_back_during_a_run_does_not_make_it_sweep_without_end() {
+    let rig = Rig::started().await;
+    rig.npm.publish("widget", "1.0.0");
+    rig.quirks().page_delay = SECOND;
+    rig.quirks().pages.clear();
+    let step = async {
+        rig.wait(SECOND / 2).await;
+        rig.clock.set_offset(-3_600_000);
+    };
+    let (report, ()) = tokio::join!(rig.poll(), step);
+    assert_eq!((report.queued, rig.quirks().pages.len()), (1, 2));
+}

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use npmtail_core::ports::Outgoing;
-use npmtail_core::time::{DAY, HOUR, MINUTE};
+use npmtail_core::time::{DAY, HOUR, MINUTE, Timestamp};
 
 use super::debts::{Debt, Finder, Stage};
-use super::{Account, Check, Ledger, Scope, stamp};
+use super::{Account, Check, Ledger, Scope, index_of, stamp};
+use crate::fakes::START;
+use crate::simulation::INSPECTION_PERIOD;
 use crate::simulation::plan::VISIBILITY;
 use crate::simulation::tally::Count;
 
@@ -132,13 +134,21 @@ impl Ledger {
         }
     }
 
-    /// An operator has found this dead letter, at most `unnoticed` after it died, and sends it again.
-    pub fn dead_letter(&mut self, name: &str, unnoticed: Duration) {
+    /// If this receive fails, the message becomes a dead letter and waits for an operator.
+    pub fn last_receive(&mut self, name: &str, first_received: Timestamp) {
+        let first = first_received.since(START).saturating_sub(self.plan.clock_error);
+        let dying_since = &mut self.account(name).dying_since;
+        *dying_since = Some(dying_since.map_or(first, |earlier| earlier.min(first)));
+        let wait = self.longest_wait(DAY).max(VISIBILITY) + INSPECTION_PERIOD;
+        self.npm_hinders(Scope::Package(name), wait);
+    }
+
+    /// An operator has found this dead letter, and sends it again.
+    pub fn dead_letter(&mut self, name: &str) {
         self.count(Count::DeadLetter);
         self.trace(format_args!("a dead letter of {name} is requeued"));
-        let recent = self.now.saturating_sub(unnoticed + self.longest_wait(DAY).max(VISIBILITY) + SLACK);
-        let workers = self.workers;
-        if self.account(name).hindrance.and(workers).by_us < Some(recent) {
+        let account = &self.accounts[index_of(name)];
+        if account.hindrance.and(self.workers).by_us < account.dying_since {
             self.fail(
                 Check::Misfiled,
                 format!("{name} has a dead letter, though nothing of ours had failed"),

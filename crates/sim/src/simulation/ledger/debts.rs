@@ -129,7 +129,7 @@ impl Ledger {
     }
 
     /// The package's newest entry, made at `made`, is now on the feed in place of any earlier one.
-    pub fn announced(&mut self, name: &str, made: Duration, is_deleted: bool, position: u64) {
+    pub fn announced(&mut self, name: &str, made: Duration, is_deleted: bool, seq: u64, position: u64) {
         let (now, lateness) = (self.now, self.now - made);
         let mut finder = match lateness + self.clock_margin() {
             _ if lateness.is_zero() => Finder::Poll,
@@ -138,8 +138,12 @@ impl Ledger {
             _ => Finder::Audit,
         };
         for (&kind, &(at, head)) in &self.renumberings {
-            let is_unnoticed = kind == Renumbering::Up && position + LOOK_BACK_SEQS < head;
-            if at >= made || is_unnoticed {
+            let is_affected = match kind {
+                Renumbering::FarDown => false,
+                Renumbering::Down | Renumbering::SlightlyDown => seq <= head,
+                Renumbering::Up => position + LOOK_BACK_SEQS < head,
+            };
+            if at >= made || is_affected {
                 finder = finder.after(kind);
             }
         }

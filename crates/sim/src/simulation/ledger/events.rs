@@ -22,8 +22,8 @@ struct Passage {
 #[derive(Default)]
 struct Trail {
     /// Messages in the outbox that may each deliver it.
-    copies: u32,
-    delivered: Option<Passage>,
+    copies: usize,
+    deliveries: Vec<Passage>,
     is_posted: bool,
 }
 
@@ -141,20 +141,17 @@ impl Ledger {
         let (index, now, posts) = (index_of(&event.name), self.now, self.plan.posts);
         self.trace(format_args!("#{process} delivers {} {:?} {}", event.name, event.version, event.kind));
         let trail = self.trail(event);
-        let previous = trail.delivered.replace(Passage { process, at: now, is_unconfirmed });
-        let (had_copy, lacks_post) = (trail.copies > 0, posts && !trail.is_posted);
-        let was_interrupted = previous.is_some_and(|previous| {
-            previous.is_unconfirmed
-                || self.crashed.contains(&previous.process)
-                || self.failed_deletes.get(&previous.process) >= Some(&previous.at)
-        });
-        if !was_interrupted {
-            let copies = &mut self.trail(event).copies;
-            *copies = copies.saturating_sub(1);
-        }
-        match previous {
+        let (earlier, copies, lacks_post) =
+            (trail.deliveries.clone(), trail.copies, posts && !trail.is_posted);
+        trail.deliveries.push(Passage { process, at: now, is_unconfirmed });
+        let used_up_its_copy = |passage: &&Passage| {
+            let is_undeleted = self.failed_deletes.get(&passage.process) >= Some(&passage.at);
+            !(passage.is_unconfirmed || is_undeleted || self.crashed.contains(&passage.process))
+        };
+        let has_copy = earlier.iter().filter(used_up_its_copy).count() < copies;
+        match earlier.last() {
             _ if lacks_post => self.fail(Check::Lost, format!("{} never reached the webhook", label(event))),
-            None if !had_copy => self.fail(Check::Invented, label(event)),
+            None if !has_copy => self.fail(Check::Invented, label(event)),
             None => self.count(match event.kind {
                 EventKind::VersionPublished => Count::VersionsDelivered,
                 EventKind::VersionUnpublished => Count::VersionUnpublishedEvent,
@@ -162,9 +159,7 @@ impl Ledger {
                 EventKind::PackageUnpublished => Count::PackageUnpublishedEvent,
                 EventKind::TarballFailed => Count::TarballFailedEvent,
             }),
-            Some(_) if self.plan.has_outbox() => {
-                self.judge_repeat(event, had_copy || was_interrupted, "delivered")
-            }
+            Some(_) if self.plan.has_outbox() => self.judge_repeat(event, has_copy, "delivered"),
             Some(_) => {}
         }
         if self.plan.has_outbox() {

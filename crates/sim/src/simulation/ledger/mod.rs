@@ -97,6 +97,8 @@ struct Account {
     /// Receives that have not yet been used for a fetch.
     unspent_receives: u64,
     invocations: u32,
+    /// The earliest first receive of a message that has since had its last.
+    dying_since: Option<Duration>,
     had_bad_tarball: bool,
 }
 
@@ -112,11 +114,12 @@ pub struct Ledger {
     follower: Option<Duration>,
     auditor: Option<Duration>,
     workers: Hindrance,
-    /// The latest of each kind, with the head that it led to.
+    /// The latest of each kind, with the higher of the heads before and after it.
     renumberings: BTreeMap<Renumbering, (Duration, u64)>,
     clock_stepped: Option<Duration>,
     /// When each entry was made, in the order shown.
     entries: Vec<Duration>,
+    pages_this_run: usize,
     crashed: BTreeSet<u64>,
     /// When each process last failed to delete a message.
     failed_deletes: BTreeMap<u64, Duration>,
@@ -147,6 +150,7 @@ impl Ledger {
             renumberings: BTreeMap::new(),
             clock_stepped: None,
             entries: Vec::new(),
+            pages_this_run: 0,
             crashed: BTreeSet::new(),
             failed_deletes: BTreeMap::new(),
             given_up_parcels: HashMap::new(),

@@ -53,6 +53,22 @@ impl Ledger {
         }
     }
 
+    pub fn follower_began_a_run(&mut self) {
+        self.pages_this_run = 0;
+    }
+
+    /// A run polls, and reads the feed at most four times: to the head, in two sweeps and in a deep scan.
+    pub fn follower_read_a_page(&mut self) {
+        let follower = &self.plan.follower;
+        let polls = follower.run_period().div_duration_f64(follower.poll_interval) as usize + 1;
+        // Twice that, for a rival run.
+        let allowed = 2 * (3 * polls + 4 * (self.accounts.len() / follower.page_size + 2));
+        self.pages_this_run += 1;
+        if self.pages_this_run > allowed {
+            self.fail(Check::Wasteful, format!("one run has read more than {allowed} pages"));
+        }
+    }
+
     /// A request is received a second time only after a fault.
     pub fn received(&mut self, message: &Message, request: &Request) {
         let (at, index) = (self.now, index_of(&request.name));

@@ -22,8 +22,8 @@ use super::plan::{LEASE, SECOND, between};
 use super::tally::Count;
 use super::world::{State, World};
 
-/// Far more than any run needs. Without it, a loop that takes no simulated time would never end.
-const MOST_CALLS: u64 = 20_000_000;
+/// In one instant: far more than any run needs. A loop that takes no simulated time would never end.
+const MOST_CALLS: u64 = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Port {
@@ -131,8 +131,9 @@ impl Wire {
     async fn enter(&self, port: Option<Port>, verb: &str, package: Option<&str>) -> Option<Mishap> {
         let (mishap, latency) = {
             let state = &mut *self.world.state();
-            state.calls += 1;
-            if state.calls > MOST_CALLS {
+            let (now, (at, calls)) = (state.ledger.now, state.calls);
+            state.calls = (now, if at == now { calls + 1 } else { 1 });
+            if calls > MOST_CALLS {
                 state.ledger.fail(Check::Broken, format!("{:?} makes calls without end", self.role));
                 self.process.killed.raise();
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use npmtail_core::ports::{Clock, Download, Feed, NpmError, Page, Query, Registry, Reply, Tarballs};
 
-use super::{Mishap, Wire};
+use super::{Mishap, Role, Wire};
 use crate::Fault;
 use crate::npm::Model;
 use crate::simulation::ledger::{Ledger, Scope};
@@ -140,6 +140,9 @@ impl Feed for Wire {
             FeedServer::True => {}
             FeedServer::StandingAt(head) => page.entries.retain(|entry| entry.seq <= head),
             FeedServer::Odd(_) => page.entries.clear(),
+        }
+        if self.role == Role::Follower {
+            self.world.state().ledger.follower_read_a_page();
         }
         let (count, last) = (page.entries.len(), page.entries.last().map(|entry| entry.seq));
         self.world.state().ledger.trace(format_args!("{count} entries after {since}, up to {last:?}"));

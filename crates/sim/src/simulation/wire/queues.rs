@@ -35,6 +35,10 @@ fn request_in(body: &str) -> Request {
     Request::parse(body).expect("the core wrote it")
 }
 
+fn letter_in(body: &str) -> Letter {
+    serde_json::from_str(body).expect("the core wrote it")
+}
+
 impl Lane {
     pub fn of(self, world: &World) -> &MemoryQueue {
         match self {
@@ -54,6 +58,13 @@ impl Lane {
         let mut packages = Vec::new();
         for message in &messages {
             ledger.trace(format_args!("received {} {}", message.handle, message.body));
+            if message.receives == world.plan.schedule.max_receives() {
+                let name = match self {
+                    Self::Requests => request_in(&message.body).name,
+                    Self::Outbox => letter_in(&message.body).delivery.event.name,
+                };
+                ledger.last_receive(&name, message.first_received);
+            }
             if self == Self::Requests {
                 let request = request_in(&message.body);
                 ledger.received(message, &request);
@@ -100,8 +111,7 @@ impl QueueWire {
             state.ledger.requested(&request_in(&message.body));
             return is_doubled;
         }
-        let Letter { delivery: Delivery { event, .. }, retry } =
-            serde_json::from_str(&message.body).expect("the core wrote it");
+        let Letter { delivery: Delivery { event, .. }, retry } = letter_in(&message.body);
         if !retry {
             self.wire.note_handover(&mut state.ledger, &event, is_lost);
         } else if [self.queue().live(), self.queue().dead()]

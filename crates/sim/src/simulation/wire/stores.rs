@@ -62,6 +62,7 @@ impl Wire {
 #[async_trait]
 impl FollowerStore for Wire {
     async fn load(&self) -> PortResult<Option<(FollowerState, String)>> {
+        self.world.state().ledger.follower_began_a_run();
         self.call(Port::Store, "loads the state", None, |_| self.world.store.load()).await
     }
 

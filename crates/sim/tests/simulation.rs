@@ -1,0 +1,59 @@
+use npmtail_sim::simulation::{Check, Count, Options, Safeguard, run, run_batch};
+
+const CI_SEEDS: u64 = 300;
+
+#[test]
+fn the_fixed_seeds_pass_every_check_and_reach_every_rare_branch() {
+    let batch = run_batch(0..CI_SEEDS, Options::default(), 2);
+    assert!(batch.failures.is_empty(), "{batch}");
+    assert_eq!(batch.tally.unreached(), [], "{batch}");
+    assert!(batch.tally[Count::ModelMissed] > 0, "the faults cost a plain follower nothing:\n{batch}");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let options = Options { traced: true, ..Options::default() };
+    let outcomes: Vec<_> = (0..6).map(|seed| run(seed, options)).collect();
+    for (seed, first) in (0..).zip(&outcomes) {
+        let again = std::thread::spawn(move || run(seed, options)).join().unwrap();
+        let parting = first.trace.iter().zip(&again.trace).find(|(a, b)| a != b);
+        assert!(again == *first, "seed {seed} parts at {parting:#?}");
+        assert_eq!(run(seed, Options::default()).tally, first.tally, "tracing changes seed {seed}");
+    }
+    assert!(outcomes[0].trace.len() > 1000 && outcomes[0].trace != outcomes[1].trace);
+}
+
+/// Finds a seed that fails one of `checks` without the safeguard, and passes with it.
+fn assert_caught(safeguard: Safeguard, checks: &[Check]) {
+    let sound = Options { without_audit: true, ..Options::default() };
+    let broken = Options { sabotage: Some(safeguard), ..sound };
+    let is_caught =
+        |seed: &u64| run(*seed, broken).violation.is_some_and(|found| checks.contains(&found.check));
+    let seed = (0..100).find(is_caught).unwrap_or_else(|| panic!("no seed misses {safeguard:?}"));
+    assert_eq!(run(seed, sound).violation, None, "{}", sound.replay_command(seed));
+}
+
+#[test]
+fn without_the_trailing_window_a_late_entry_misses_its_deadline() {
+    assert_caught(Safeguard::TrailingWindow, &[Check::NotFound]);
+}
+
+#[test]
+fn without_the_deep_scan_a_late_entry_is_never_found() {
+    assert_caught(Safeguard::DeepScan, &[Check::NotFound]);
+}
+
+#[test]
+fn without_rechecks_a_version_is_lost() {
+    assert_caught(Safeguard::Rechecks, &[Check::Lost]);
+}
+
+#[test]
+fn saving_before_sending_loses_an_entry() {
+    assert_caught(Safeguard::SendBeforeSave, &[Check::NotFound]);
+}
+
+#[test]
+fn without_the_lease_a_version_is_repeated() {
+    assert_caught(Safeguard::Lease, &[Check::Repeated]);
+}
