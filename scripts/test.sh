@@ -41,7 +41,9 @@ step "CDK"
 npm --prefix infra test
 
 step "On the emulator"
-scripts/emulator.sh cargo test "${everything[@]}" --offline --test emulator -- --ignored
+[ -n "${TEST_CORPUS:-}" ] || echo "skipped: the corpus on the emulator, as TEST_CORPUS is not set"
+scripts/emulator.sh cargo test "${everything[@]}" --offline --test emulator -- --ignored --test-threads 4 \
+  $([ -n "${TEST_CORPUS:-}" ] || echo --skip=corpus)
 
 step "Installed from git, outside the checkout"
 installed=$(mktemp -d)

@@ -126,7 +126,7 @@ pub struct UrlArgs {
     /// The folder that holds _changes [default: the one that the follower uses, or else npm's feed]
     #[arg(long, value_name = "URL")]
     pub feed_url: Option<String>,
-    /// The registry [default: the one that the follower uses, or else `npm config get registry`]
+    /// The registry [default: `npm config get registry`; for other commands than follow, the follower's]
     #[arg(long, value_name = "URL")]
     pub registry_url: Option<String>,
 }

@@ -1,12 +1,13 @@
 //! What ends a long command: Ctrl-C, SIGTERM, or the reader of stdout going away.
 
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use npmtail_core::deadline::{Deadline, Signal};
 use npmtail_runtime::SystemClock;
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::terminal;
@@ -33,10 +34,12 @@ pub fn stop_on_signal() -> anyhow::Result<Deadline> {
 
 /// Without this, `npmtail follow | head -1` would end only at the next event.
 pub fn stop_when_stdout_closes(stop: Signal) {
-    // A plain file cannot be watched, and never closes.
-    let Ok(stdout) = AsyncFd::with_interest(std::io::stdout(), Interest::ERROR) else { return };
+    // Unchecked, because the check would make the pipe non-blocking for our writes too. A plain file
+    // cannot be watched, and never closes.
+    let stdout = std::io::stdout().as_fd().try_clone_to_owned();
+    let Ok(stdout) = stdout.and_then(pipe::Sender::from_owned_fd_unchecked) else { return };
     tokio::spawn(async move {
-        if stdout.ready(Interest::ERROR).await.is_ok() {
+        if stdout.ready(Interest::ERROR).await.is_ok_and(|ready| ready.is_error()) {
             stop.raise();
         }
     });

@@ -74,7 +74,7 @@ pub struct Target<'a> {
     urls: &'a UrlArgs,
     feed_in_use: Option<String>,
     registry_in_use: Option<String>,
-    counters: Arc<Counters>,
+    pub counters: Arc<Counters>,
 }
 
 impl<'a> Target<'a> {

@@ -13,6 +13,11 @@ pub fn parse(flag: &str, text: &str) -> anyhow::Result<Url> {
 }
 
 impl UrlArgs {
+    pub fn check(&self) -> anyhow::Result<()> {
+        self.feed(None)?;
+        self.registry_url.iter().try_for_each(|text| parse("--registry-url", text).map(drop))
+    }
+
     /// `in_use` is the one that the follower was last given.
     pub fn feed(&self, in_use: Option<&str>) -> anyhow::Result<Url> {
         parse("--feed-url", self.feed_url.as_deref().or(in_use).unwrap_or(DEFAULT_FEED_URL))

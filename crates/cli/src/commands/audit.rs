@@ -1,18 +1,19 @@
 //! `npmtail audit` and `npmtail backfill`.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use npmtail_core::auditor::{AuditError, AuditReport, Auditor, Backfill};
 use npmtail_core::deadline::Deadline;
+use npmtail_core::follower::{Follower, FollowerPorts, FollowerSettings};
 use npmtail_core::locked;
-use npmtail_core::operate::MONTHLY_ALLOWANCE;
+use npmtail_core::operate::{Deployment, MONTHLY_ALLOWANCE};
 use npmtail_core::time::roughly;
 use npmtail_local::Access;
 
 use super::what_happens_next;
-use crate::args::{AuditArgs, BackfillArgs};
+use crate::args::{AuditArgs, BackfillArgs, TargetArgs};
 use crate::target::Target;
 use crate::{signals, terminal};
 
@@ -58,7 +59,21 @@ pub async fn audit(args: AuditArgs) -> Result<()> {
     Ok(())
 }
 
+/// A backfill is a natural first command, and needs a position for the live entries to go on from.
+async fn start_state(args: &TargetArgs) -> Result<()> {
+    let target = Target::open(args, Access::Owner).await?;
+    let Deployment { store, queue, clock, .. } = target.deployment.clone();
+    let (feed, metrics) = (Arc::new(target.feed()?), target.counters.clone());
+    let ports = FollowerPorts { feed, store, queue, metrics, clock, watch_list: None };
+    Follower::new(ports, FollowerSettings::default()).start().await?;
+    tracing::info!("new state {}: it follows every package from now on", args.state.display());
+    target.close().await
+}
+
 pub async fn backfill(args: BackfillArgs) -> Result<()> {
+    if args.target.stack.is_none() && !args.target.state.exists() {
+        start_state(&args.target).await?;
+    }
     let (target, stop) = (Target::open(&args.target, Access::Visitor).await?, signals::stop_on_signal()?);
     let (auditor, counting) =
         (target.auditor()?, Backfill { since: args.since, floor: args.published_after, rate: None });

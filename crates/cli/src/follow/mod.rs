@@ -25,7 +25,7 @@ use monitor::Monitor;
 pub async fn run(args: FollowArgs) -> Result<()> {
     let stop = signals::stop_on_signal()?;
     // A mistyped URL must be reported before a state file is made.
-    args.urls.feed(None)?;
+    args.urls.check()?;
     let inputs = Inputs::read(&args).await?;
     let state = Arc::new(State::open(&args.state, Access::Owner)?);
     let followed = follow(&args, inputs, &state, &stop).await;
@@ -36,7 +36,7 @@ pub async fn run(args: FollowArgs) -> Result<()> {
 async fn follow(args: &FollowArgs, inputs: Inputs, state: &Arc<State>, stop: &Deadline) -> Result<()> {
     let kept = KeptOptions::of(state).await?;
     let urls =
-        [args.urls.feed(kept.feed_url.as_deref())?, args.urls.registry(kept.registry_url.as_deref()).await?];
+        [args.urls.feed(kept.feed_url.as_deref())?, args.urls.registry(None).await?];
     let [feed_url, registry_url] = urls.each_ref().map(redacted);
     tracing::info!("feed {feed_url}, registry {registry_url}, state {}", args.state.display());
     if urls[1].password().is_some() || !urls[1].username().is_empty() {

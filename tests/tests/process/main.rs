@@ -1,0 +1,26 @@
+//! The real binary, as users run it, against the fake npm on loopback.
+
+mod bad_input;
+mod crashes;
+mod delivery;
+mod event_kinds;
+mod filters;
+mod hostile;
+mod installed;
+mod lifecycle;
+mod operating;
+mod recipes;
+mod recovery;
+mod staging;
+mod stored_data;
+mod webhook;
+
+use npmtail_core::time::Timestamp;
+use npmtail_sim::NewVersion;
+
+/// Published in 2020, so below any floor that a test does not ask for.
+fn old_version(version: &str) -> NewVersion {
+    NewVersion::new(version).time(Timestamp::parse("2020-01-01T00:00:00Z"))
+}
+
+const NOTHING: [&str; 0] = [];
