@@ -4,16 +4,16 @@ use std::sync::{Arc, Mutex};
 use axum::http::{HeaderMap, StatusCode};
 use npmtail_tests::{Running, World, events_in, specs};
 
-const SECRET: &str = "whsec_bnBtdGFpbCB0ZXN0IHNlY3JldCBvZiAzMiBieXRlcyE=";
+pub const SECRET: &str = "whsec_bnBtdGFpbCB0ZXN0IHNlY3JldCBvZiAzMiBieXRlcyE=";
 
 #[derive(Default)]
-struct Receiver {
-    is_up: AtomicBool,
-    accepted: Mutex<String>,
+pub struct Receiver {
+    pub is_up: AtomicBool,
+    pub accepted: Mutex<String>,
 }
 
 /// Checks each signature with the specification's own library.
-async fn serve(receiver: Arc<Receiver>) -> String {
+pub async fn serve(receiver: Arc<Receiver>) -> String {
     let accept = async move |headers: HeaderMap, body: String| {
         if !receiver.is_up.load(SeqCst) {
             return StatusCode::SERVICE_UNAVAILABLE;
