@@ -12,8 +12,9 @@ use serde_json::json;
 use crate::harness::{AWS, App, Deployment, Plan, aws_cli, drain, object, objects, queue, wait};
 
 /// No function of it processes anything, so its stores start empty.
-pub static IDLE: LazyLock<Deployment> =
-    LazyLock::new(|| Plan::new(App::Standalone, "idle").with("STAGE_RETENTION", "7d").deploy());
+pub static IDLE: LazyLock<Deployment> = LazyLock::new(|| {
+    Plan::new(App::Standalone, "idle").with("ONCE", "true").with("STAGE_RETENTION", "7d").deploy()
+});
 
 #[test]
 #[ignore = "needs scripts/emulator.sh"]

@@ -1,6 +1,17 @@
-use npmtail_core::ports::{Depth, Queue};
+use npmtail_core::ports::Queue;
+use serde_json::Value;
 
-use crate::harness::{App, Plan, queue, specs, take_json, until, wait};
+use crate::harness::{App, Plan, command, queue, specs, succeed, until, wait};
+
+/// By MiniStack's own listing. Each of its receives walks the whole queue, so thousands would take minutes.
+fn peek(url: &str) -> Vec<Value> {
+    let listing =
+        format!("{}/_ministack/sqs/messages?QueueUrl={url}", std::env::var("AWS_ENDPOINT_URL").unwrap());
+    let listing: Value =
+        succeed(command("curl").args(["-fsS", "--cacert", "cert.pem", &listing])).parse().unwrap();
+    let messages = listing["messages"]["000000000000"]["us-east-1"][url].as_array().unwrap();
+    messages.iter().map(|message| message["Body"].as_str().unwrap().parse().unwrap()).collect()
+}
 
 #[test]
 #[ignore = "needs scripts/emulator.sh and TEST_CORPUS"]
@@ -10,13 +21,13 @@ fn every_version_of_the_corpus_arrives_once() {
     assert_eq!(stack.npm.load_corpus(corpus).unwrap(), 1174);
     assert_eq!(stack.run("follower")["queued"], 1174);
 
-    // Read as they come: the emulator slows down as a queue grows.
-    let mut events = Vec::new();
-    until("every request is done", || {
-        events.extend(take_json(stack.output("VersionsQueueUrl")));
-        wait(queue(stack.output("QueueUrl")).depth()) == Ok(Depth::default())
-    });
-    events.extend(stack.events());
+    for left in [900, 600, 300] {
+        until("the processor makes progress", || {
+            wait(queue(stack.output("QueueUrl")).depth()).unwrap().ready < left
+        });
+    }
+    stack.settle();
+    let events = peek(stack.output("VersionsQueueUrl"));
     let mut published: Vec<_> =
         stack.npm.published().iter().map(|(name, version)| format!("{name}@{version}")).collect();
     published.sort();

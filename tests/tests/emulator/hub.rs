@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha384};
 
 use crate::harness::{
-    AWS, App, Deployment, Plan, Reported, Site, aws_cli, create_bucket, object, put_object, take_json, until,
-    wait,
+    AWS, App, Deployment, Operator, Plan, Reported, Site, aws_cli, create_bucket, object, put_object,
+    take_json, until, wait,
 };
 
 fn publish_construct(npm: &FakeNpm, name: &str, version: &str) -> u64 {
@@ -107,18 +107,22 @@ fn from_a_marker_nothing_known_is_staged_again_and_a_failed_first_pass_stops_the
     );
 }
 
-pub struct Hub {
-    pub stack: Deployment,
+struct Hub {
+    stack: Deployment,
     site: Site,
+    operator: Operator,
     /// What the first run after the switch staged.
     first_staged: Vec<String>,
 }
 
 /// A hub that had receipts, checkpoints, a laggy line and a table.
-pub fn turn() -> MutexGuard<'static, Hub> {
+fn turn() -> MutexGuard<'static, Hub> {
     static HUB: LazyLock<Mutex<Hub>> = LazyLock::new(|| {
         let site = Site::start();
-        let plan = plan("hub-c", &site.url).with("KNOWN_VERSIONS_TABLE", "hub-c");
+        let operator = Operator::of("hub-c");
+        let plan = plan("hub-c", &site.url)
+            .with("KNOWN_VERSIONS_TABLE", "hub-c")
+            .with("OPERATOR_ROLE_ARN", &operator.role);
         aws_cli(
             "dynamodb create-table --table-name hub-c --billing-mode PAY_PER_REQUEST --attribute-definitions \
              AttributeName=name,AttributeType=S AttributeName=version,AttributeType=S --key-schema \
@@ -139,7 +143,7 @@ pub fn turn() -> MutexGuard<'static, Hub> {
         let stack = plan.deploy();
         await_both_passes(&stack);
         stack.run("follower");
-        Mutex::new(Hub { first_staged: ingest(&stack), stack, site })
+        Mutex::new(Hub { first_staged: ingest(&stack), stack, site, operator })
     });
     locked(&HUB)
 }
@@ -205,4 +209,26 @@ fn the_canary_follows_a_version_until_the_hub_shows_it() {
     let state: Value =
         serde_json::from_slice(&wait(object("s3://hub-c/package-canary/probe.state.json"))).unwrap();
     assert_eq!((&state["latest"]["version"], &state["pending"]), (&json!("1.0.2"), &json!({})));
+}
+
+#[test]
+#[ignore = "needs scripts/emulator.sh"]
+fn an_operator_can_migrate_again_and_ask_about_a_hubs_stack() {
+    let Hub { stack, operator, .. } = &*turn();
+    put_object(
+        "hub-c",
+        KNOWN_VERSIONS_KEY,
+        r#"{"knownVersions":{"recorded-since@1.0.0":"","no-version":""}}"#,
+    );
+    let report = operator.ask("migrate");
+    let counts = ["knownVersions", "stateKept", "requests", "skipped"].map(|field| &report[field]);
+    assert_eq!(json!(counts), json!([1, true, 0, ["no-version: not name@version"]]));
+
+    publish_construct(&stack.npm, "recorded-since", "1.0.0");
+    stack.run("follower");
+    assert_eq!(ingest(stack), [""; 0]);
+    assert_eq!(operator.ask("explain late@1.0.0")["verdict"], "delivered");
+    let (_, status) = operator.status();
+    assert_eq!(json!([status["position"], status["outbox"]]), json!([stack.npm.update_seq(), 0]));
+    assert!(status["alarms"].to_string().contains("Sources/NpmJs/Follower/NotRunning"), "{status}");
 }

@@ -6,6 +6,7 @@ mod contracts;
 mod corpus;
 mod harness;
 mod hub;
+mod operator;
 mod pipeline;
 mod recipe;
 mod staging;

@@ -1,7 +1,7 @@
 //! "Follow one scope on AWS", with the deployed schedules firing the functions.
 
 use npmtail_aws::{Bucket, S3State};
-use npmtail_core::ports::{FollowerStore, Queue};
+use npmtail_core::ports::{FollowerStore, Queue, Saved};
 use npmtail_core::time::DAY;
 
 use crate::harness::{AWS, App, Deployment, Plan, queue, specs, wait};
@@ -13,7 +13,7 @@ fn age_the_state(stack: &Deployment) {
     let place = &mut state.place;
     let checkpoints = place.checkpoints.iter_mut().chain(&mut place.milestones).map(|point| &mut point.time);
     checkpoints.chain([&mut place.created]).for_each(|time| *time = *time - DAY * 2);
-    wait(store.save(&state, Some(&tag))).unwrap();
+    assert!(matches!(wait(store.save(&state, Some(&tag))), Ok(Saved::As(_))));
 }
 
 fn has_a_version(stack: &Deployment) -> bool {

@@ -32,6 +32,7 @@ fn turn() -> MutexGuard<'static, Staging> {
         let receiver = Site::start();
         let stack = Plan::new(App::Standalone, "staging")
             .with("ONCE", "true")
+            .with("GIVE_UP_AFTER", "10m")
             .with("STAGE_RETENTION", "7d")
             .with("DENY_LIST", &format!("s3://{LISTS}/deny.txt"))
             .with("LICENSE_LIST", &format!("s3://{LISTS}/licenses.json"))

@@ -25,10 +25,22 @@ fn configuration(role: &str) -> (Value, Value) {
 #[ignore = "needs scripts/emulator.sh"]
 fn an_update_replaces_the_code_and_leaves_every_setting_alone() {
     let changed = scratch().join("changed-binaries");
-    succeed(command("cp").arg("-R").arg(binaries()).arg(&changed));
     for role in ROLES {
-        let bootstrap = changed.join(format!("npmtail-{role}/bootstrap"));
-        std::fs::File::options().append(true).open(bootstrap).unwrap().write_all(b"a new build").unwrap();
+        // cargo-lambda is slow to zip a debug build, so only the function that is run below gets a real one.
+        let folder = changed.join(format!("npmtail-{role}"));
+        let code = if role == "follower" {
+            binaries().join("npmtail-follower/bootstrap")
+        } else {
+            "/bin/true".into()
+        };
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::copy(code, folder.join("bootstrap")).unwrap();
+        std::fs::File::options()
+            .append(true)
+            .open(folder.join("bootstrap"))
+            .unwrap()
+            .write_all(b"a new build")
+            .unwrap();
     }
     let before = ROLES.map(configuration);
     succeed(

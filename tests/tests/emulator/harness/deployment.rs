@@ -25,7 +25,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The app's defaults, but for endpoints and durations. A run of the follower lasts three seconds.
+    /// The app's defaults, but for endpoints and durations.
     pub fn new(app: App, name: &str) -> Self {
         let npm = FakeNpm::new();
         let server = npm.serve().unwrap();
@@ -34,7 +34,7 @@ impl Plan {
             .with("NAME", name)
             .with("FEED_URL", &feed)
             .with("REGISTRY_URL", &registry)
-            .with("POLL_INTERVAL", "50ms")
+            .with("POLL_INTERVAL", "500ms")
             .with("RECHECK_BASE", "1s")
             .with("GIVE_UP_AFTER", "20s")
     }
@@ -66,6 +66,13 @@ impl Plan {
         let rules: Vec<String> = serde_json::from_value(rules).unwrap();
         for rule in &rules {
             aws_cli("events disable-rule --name", &[rule]);
+        }
+        if !self.variables.iter().any(|(name, _)| name == "NPMTAIL_ONCE") {
+            // A follower that polls does so until its time is nearly up.
+            aws_cli(
+                "lambda update-function-configuration --timeout 16 --function-name",
+                &[&format!("{}-follower", self.name)],
+            );
         }
         Deployment { npm: self.npm, name: self.name, outputs, rules, _server: self.server }
     }

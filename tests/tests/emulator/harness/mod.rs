@@ -2,6 +2,7 @@
 
 mod deployment;
 mod metrics;
+mod operator;
 mod site;
 mod tools;
 
@@ -14,8 +15,9 @@ use serde_json::Value;
 
 pub use deployment::{App, Deployment, Plan};
 pub use metrics::Reported;
+pub use operator::Operator;
 pub use site::Site;
-pub use tools::{aws_cli, binaries, command, root, scratch, succeed};
+pub use tools::{aws_cli, binaries, built, command, root, scratch, succeed};
 
 /// Only bounds a test that is failing, so it is generous.
 const PATIENCE: Duration = Duration::from_secs(240);

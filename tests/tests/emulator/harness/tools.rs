@@ -10,7 +10,10 @@ use serde_json::Value;
 const ROLES: [&str; 7] = ["follower", "processor", "auditor", "stager", "migrate", "canary", "restager"];
 
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .find(|folder| folder.join("Cargo.lock").exists())
+        .unwrap()
 }
 
 /// The emulator's folder, which goes when it stops. Asking for it proves that no call can reach a real account.
@@ -106,7 +109,10 @@ pub fn cdk_deploy(app: &str, name: &str, variables: &[(String, String)]) -> Outp
     let _turn = locked(&BOOTSTRAPPED);
     let mut synth = command("node");
     synth.arg(root().join("infra/dist").join(app)).env("CDK_OUTDIR", "cdk.out");
-    succeed(synth.env("NPMTAIL_BINARIES", binaries()).envs(variables.iter().cloned()));
+    if !variables.iter().any(|(name, _)| name == "NPMTAIL_BINARIES") {
+        synth.env("NPMTAIL_BINARIES", binaries());
+    }
+    succeed(synth.envs(variables.iter().cloned()));
 
     let path = scratch().join(format!("cdk.out/{name}.template.json"));
     let mut template = std::fs::read_to_string(&path).unwrap().parse().unwrap();
