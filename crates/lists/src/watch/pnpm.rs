@@ -26,12 +26,16 @@ pub(super) fn names(text: &str) -> Result<Names, ListError> {
     let mut names = Names::new();
     for lockfile in documents(text)? {
         let keys = Keys::of(&lockfile)?;
-        for (key, package) in lockfile.members_of("packages") {
-            let Some(resolution) = package.get("resolution").filter(|value| !value.members.is_empty()) else {
+        let packages = lockfile.members_of("packages");
+        let is_resolved = |package: &Yaml| !package.members_of("resolution").is_empty();
+        let expects_resolutions = packages.iter().any(|(_, package)| is_resolved(package));
+        for (key, package) in packages {
+            if expects_resolutions && !is_resolved(package) {
                 return Err(cut_off(package.line, &format!("{} has no resolution", quoted(key))));
-            };
+            }
             // Only git and folders have a type.
-            if let (None, Some(name)) = (resolution.get("type"), keys.registry_name(key)) {
+            let kind = package.get("resolution").and_then(|resolution| resolution.get("type"));
+            if let (None, Some(name)) = (kind, keys.registry_name(key)) {
                 add_dependency(&mut names, name, "")
                     .map_err(|problem| ListError::at(package.line, problem))?;
             }
@@ -45,7 +49,8 @@ pub(super) fn names(text: &str) -> Result<Names, ListError> {
 fn check_whole(lockfile: &Yaml, keys: Keys) -> Result<(), ListError> {
     let [importers, packages, snapshots] =
         ["importers", "packages", "snapshots"].map(|key| lockfile.members_of(key));
-    if let (Keys::Bare, Some((_, last)), []) = (keys, packages.last(), snapshots) {
+    // With no importers either, the file was trimmed by hand.
+    if let (Keys::Bare, [_, ..], Some((_, last)), []) = (keys, importers, packages.last(), snapshots) {
         return Err(cut_off(last.line, "no snapshots follow the packages"));
     }
     let listed: BTreeSet<&str> = packages.iter().filter_map(|(key, _)| keys.registry_name(key)).collect();

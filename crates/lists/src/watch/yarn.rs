@@ -22,8 +22,10 @@ struct Entry<'a> {
 pub(super) fn classic_names(text: &str) -> Result<Names, ListError> {
     let entries = classic_entries(text)?;
     let mut names = Names::new();
+    let has_version = |entry: &Entry<'_>| entry.fields.contains(&"version");
+    let expects_versions = entries.iter().any(has_version);
     for entry in &entries {
-        if !entry.fields.contains(&"version") {
+        if expects_versions && !has_version(entry) {
             return Err(cut_off(entry.line, "this entry has no version"));
         }
         // With `resolutions`, ranges share an entry with the git or URL dependency that replaces them.
@@ -81,16 +83,22 @@ fn classic_entries(text: &str) -> Result<Vec<Entry<'_>>, ListError> {
 
 pub(super) fn berry_names(text: &str) -> Result<Names, ListError> {
     let documents = documents(text)?;
-    let packages =
-        documents.iter().flat_map(|document| &document.members).filter(|(key, _)| key != "__metadata");
+    let members = documents.iter().flat_map(|document| &document.members);
+    let (metadata, packages): (Vec<_>, Vec<_>) = members.partition(|(key, _)| key == "__metadata");
+    // Yarn ends every entry with `linkType`. A file without any was trimmed by hand, or else cut in its first entry.
+    let is_as_generated = packages.iter().any(|(_, package)| package.get("linkType").is_some())
+        || (packages.len() == 1 && metadata.iter().any(|(_, metadata)| metadata.get("cacheKey").is_some()));
     let mut names = Names::new();
     let mut entries = Vec::new();
     let mut has_workspace = false;
     for (key, package) in packages {
-        // `linkType` is the last field of every entry.
-        let resolution = package.get("linkType").and(package.get("resolution"));
-        let Some((name, Some(source))) = resolution.map(|resolution| split_spec(&resolution.text)) else {
-            return Err(cut_off(package.line, "this entry lacks its resolution or its linkType"));
+        if is_as_generated && package.get("linkType").is_none() {
+            return Err(cut_off(package.line, "this entry has no linkType"));
+        }
+        let first_descriptor = || descriptors(key).first().copied().unwrap_or_default();
+        let locator = package.get("resolution").map_or_else(first_descriptor, |resolution| &resolution.text);
+        let (name, Some(source)) = split_spec(locator) else {
+            return Err(cut_off(package.line, &format!("{} is not a name and a source", quoted(locator))));
         };
         add_dependency(&mut names, name, source).map_err(|problem| ListError::at(package.line, problem))?;
         has_workspace |= source.starts_with("workspace:");
@@ -102,7 +110,7 @@ pub(super) fn berry_names(text: &str) -> Result<Names, ListError> {
             ..Entry::default()
         });
     }
-    if !has_workspace {
+    if is_as_generated && !has_workspace {
         return Err(cut_off(last_line(text), "the project's own entry is missing"));
     }
     check_whole(&entries)?;

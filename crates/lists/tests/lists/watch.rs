@@ -125,3 +125,19 @@ fn deep_nesting_and_multiplying_aliases_end_in_an_error() {
         "without naming",
     );
 }
+
+#[test]
+fn a_field_that_no_entry_has_is_not_missed() {
+    let trimmed = [
+        "__metadata:\n  cacheKey: 10\na@npm:1:\n  resolution: a@npm:1.0.0\nb@npm:1:\n  resolution: b@npm:1.0.0",
+        "__metadata:\n  version: 8\na@npm:1:\n  version: 1.0.0\nnickname@npm:b@1:\n  version: 1.0.0",
+        "a@1:\n  integrity x\nb@1:\n  integrity y",
+        "lockfileVersion: '6.0'\npackages:\n  /a@1.0.0: {}\n  /b@1.0.0: {}",
+        "lockfileVersion: '9.0'\npackages:\n  a@1.0.0: {resolution: {integrity: x}}\n  b@1.0.0: {resolution: {integrity: y}}",
+    ];
+    for text in trimmed {
+        assert_eq!(names("trimmed", text).expect(text), ["a", "b"]);
+    }
+    let uneven = "__metadata:\n  version: 8\na@workspace:.:\n  linkType: soft\nb@npm:1:\n  version: 1.0.0";
+    assert_error(names("yarn.lock", uneven), 5, "cut off");
+}
