@@ -50,7 +50,10 @@ function s3Url(list: ListObject | undefined): string | undefined {
 /** Grants what the `npmtail --stack` commands call. */
 export function grantOperator(pipeline: Pipeline, grantee: IGrantable): void {
   const { wiring, requests, outbox } = pipeline;
-  allow(grantee, ['cloudformation:DescribeStacks'], [Stack.of(pipeline.scope).stackId]);
+  // The commands ask by name, so the grant goes by name too.
+  const stack = Stack.of(pipeline.scope);
+  const stackArn = stack.formatArn({ service: 'cloudformation', resource: `stack/${stack.stackName}/*` });
+  allow(grantee, ['cloudformation:DescribeStacks'], [stackArn]);
   // Neither listing alarms by prefix nor reading metrics can be limited to a resource.
   allow(grantee, ['cloudwatch:DescribeAlarms', 'cloudwatch:GetMetricData'], ['*']);
 

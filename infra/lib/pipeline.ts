@@ -169,14 +169,14 @@ export class Pipeline {
       reservedConcurrentExecutions: 1,
       variables: {
         ...this.stateVariables(),
-        ...this.recheckVariables(),
+        NPMTAIL_RECORDS_TABLE: this.records.tableName,
         NPMTAIL_FEED_URL: this.settings.feedUrl,
         NPMTAIL_OUTBOX_QUEUE_URL: this.outbox?.queue.queueUrl,
       },
     });
     allowObjectRead(auditor, this.wiring.stateBucket, STATE_KEY);
     allowQueue(auditor, this.requests.queue, 'SendMessage', 'GetQueueAttributes');
-    if (this.outbox) allowQueue(auditor, this.outbox.queue, 'SendMessage');
+    if (this.outbox) allowQueue(auditor, this.outbox.queue, 'SendMessage', 'GetQueueAttributes');
     this.allowAudit(auditor);
     return auditor;
   }
@@ -217,7 +217,7 @@ export class Pipeline {
       timeout: MIGRATION_TIMEOUT,
       variables: {
         ...this.stateVariables(),
-        ...this.selectionVariables(),
+        NPMTAIL_PUBLISHED_AFTER: this.selectionVariables().NPMTAIL_PUBLISHED_AFTER,
         NPMTAIL_PACKAGE: this.settings.packages?.join(),
         NPMTAIL_UPSTREAM_BUCKET: upstreamBucket.bucketName,
         NPMTAIL_KNOWN_VERSIONS_TABLE: this.knownVersions.tableName,
@@ -246,17 +246,11 @@ export class Pipeline {
     };
   }
 
-  private recheckVariables(): Variables {
+  private consumerVariables(): Variables {
     return {
       NPMTAIL_RECORDS_TABLE: this.records.tableName,
       NPMTAIL_RECHECK_BASE: formatDuration(this.settings.recheckBase),
       NPMTAIL_GIVE_UP_AFTER: formatDuration(this.settings.giveUpAfter),
-    };
-  }
-
-  private consumerVariables(): Variables {
-    return {
-      ...this.recheckVariables(),
       NPMTAIL_REGISTRY_URL: this.settings.registryUrl,
       NPMTAIL_MAX_RECEIVES: maxReceiveCount(this.settings).toString(),
     };

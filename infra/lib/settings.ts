@@ -65,7 +65,7 @@ export function resolveSettings(scope: Construct, props: SelectionProps): Settin
   if (settings.polling && settings.pollInterval.toMilliseconds() < defaults.POLL_INTERVAL.toMilliseconds()) {
     Annotations.of(scope).addWarningV2(
       'npmtail:shortPollInterval',
-      'A run ends after 60 polls, so with a pollInterval under 5s the follower is idle for part of every five minutes.',
+      "Every poll counts against npm's five million requests a month. The default of 5s makes half a million, and 1s makes 2.6 million.",
     );
   }
   return settings;

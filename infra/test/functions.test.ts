@@ -78,7 +78,11 @@ describe('the functions', () => {
       NPMTAIL_WINDOW: '6h',
       NPMTAIL_POLL_INTERVAL: '5s',
     });
-    assert.deepEqual(plain().variables('auditor'), { ...common, ...state, ...rechecks });
+    assert.deepEqual(plain().variables('auditor'), {
+      ...common,
+      ...state,
+      NPMTAIL_RECORDS_TABLE: '<Records>',
+    });
     assert.deepEqual(plain().variables('processor'), {
       ...common,
       ...rechecks,
@@ -139,7 +143,12 @@ describe('the functions', () => {
         LICENSE_LIST_BUCKET_NAME: 'lists',
         LICENSE_LIST_OBJECT_KEY: 'licenses.txt',
       },
-      auditor: { ...state, ...rechecks, NPMTAIL_FEED_URL },
+      auditor: {
+        ...state,
+        NPMTAIL_RECORDS_TABLE: '<Records>',
+        NPMTAIL_OUTBOX_QUEUE_URL: '<Outbox>',
+        NPMTAIL_FEED_URL,
+      },
       stager: {
         ...consumer,
         NPMTAIL_VERSIONS_QUEUE_URL: '<Versions>',
@@ -150,7 +159,7 @@ describe('the functions', () => {
       },
       migrate: {
         ...state,
-        ...selection,
+        NPMTAIL_PUBLISHED_AFTER: selection.NPMTAIL_PUBLISHED_AFTER,
         NPMTAIL_PACKAGE,
         NPMTAIL_KNOWN_VERSIONS_TABLE,
         NPMTAIL_UPSTREAM_BUCKET: 'upstream',

@@ -87,5 +87,5 @@ test('a URL may be a parameter, and a short poll interval draws a warning', () =
   const stack = newStack();
   const registryUrl = new CfnParameter(stack, 'Registry').valueAsString;
   new Npmtail(stack, 'Npmtail', { ...requiredProps(), registryUrl, pollInterval: Duration.seconds(1) });
-  Annotations.fromStack(stack).hasWarning('*', Match.stringLikeRegexp('ends after 60 polls'));
+  Annotations.fromStack(stack).hasWarning('*', Match.stringLikeRegexp('Every poll counts'));
 });

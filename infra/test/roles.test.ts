@@ -57,7 +57,8 @@ describe('a role allows exactly this', () => {
       '<Records>/index/flagged': 'dynamodb:Query',
     };
     assert.deepEqual(plain().access('AuditorRole'), always);
-    assert.deepEqual(full().access('AuditorRole'), { ...always, ...METRICS, '<Outbox>': 'sqs:SendMessage' });
+    const outbox = { '<Outbox>': 'sqs:GetQueueAttributes sqs:SendMessage' };
+    assert.deepEqual(full().access('AuditorRole'), { ...always, ...METRICS, ...outbox });
   });
 
   test('the stager: the outbox, staged/, the records and the secret', () => {
@@ -102,8 +103,11 @@ describe('a role allows exactly this', () => {
   test('an operator: the commands, with the state writable only for a migration', () => {
     const send = 'sqs:GetQueueAttributes sqs:SendMessage';
     const redrive = 'sqs:DeleteMessage sqs:GetQueueAttributes sqs:ReceiveMessage';
+    const stack = (name: string) => ({
+      [`arn:aws:cloudformation:<AWS::Region>:<AWS::AccountId>:stack/${name}/*`]:
+        'cloudformation:DescribeStacks',
+    });
     const always = {
-      '<AWS::StackId>': 'cloudformation:DescribeStacks',
       '*': 'cloudwatch:DescribeAlarms cloudwatch:GetMetricData',
       '<State>': 's3:ListBucket',
       [STATE]: 's3:GetObject',
@@ -113,9 +117,10 @@ describe('a role allows exactly this', () => {
       '<PackumentProcessorQueue>': send,
       '<PackumentProcessorDLQ>': redrive,
     };
-    assert.deepEqual(plain().access('Operator'), always);
+    assert.deepEqual(plain().access('Operator'), { ...always, ...stack('npmtail') });
     assert.deepEqual(full().access('Operator'), {
       ...always,
+      ...stack('full'),
       ...BOTH_LISTS,
       ...MIGRATION,
       '<KnownVersions>': 'dynamodb:BatchWriteItem dynamodb:Query',

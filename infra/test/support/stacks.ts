@@ -41,6 +41,11 @@ export function newOperator(stack: Stack) {
   const operator = new Role(stack, 'Operator', { assumedBy: new AccountRootPrincipal() });
   const reason = 'CloudWatch cannot limit DescribeAlarms by prefix, or GetMetricData, to a resource.';
   Validations.of(operator).acknowledge({ id: 'AwsSolutions-IAM5[Resource::*]', reason });
+  const stackArn = `arn:<AWS::Partition>:cloudformation:<AWS::Region>:<AWS::AccountId>:stack/${stack.stackName}/*`;
+  Validations.of(operator).acknowledge({
+    id: `AwsSolutions-IAM5[Resource::${stackArn}]`,
+    reason: "The wildcard stands for the unique id that ends this one stack's ARN.",
+  });
   return operator;
 }
 
