@@ -1,8 +1,8 @@
 //! Where finished events go: the versions queue, or a hub's ingestion queue.
 
 use async_trait::async_trait;
-use npmtail_core::event::Delivery;
-use npmtail_core::ports::{Handover, Sink};
+use npmtail_core::event::{Delivery, EventKind};
+use npmtail_core::ports::{Handover, PortError, Sink};
 use npmtail_hub::ingestion;
 
 use crate::queue::{SqsQueue, batches};
@@ -67,6 +67,13 @@ pub struct IngestionSink {
 #[async_trait]
 impl Sink for IngestionSink {
     async fn deliver(&self, deliveries: &[Delivery]) -> Handover {
-        hand_over(&self.queue, deliveries.iter().map(ingestion::message).collect(), &self.run.fields()).await
+        let bodies: Vec<Option<String>> = deliveries.iter().map(ingestion::message).collect();
+        let is_version = |delivery: &Delivery| delivery.event.kind == EventKind::VersionPublished;
+        if deliveries.iter().zip(&bodies).any(|(delivery, body)| is_version(delivery) && body.is_none()) {
+            let error =
+                PortError::Fatal("a version was not staged for a hub: use the re-stager on it".into());
+            return Handover::whole(deliveries.len(), Err(error));
+        }
+        hand_over(&self.queue, bodies, &self.run.fields()).await
     }
 }

@@ -1,6 +1,7 @@
 //! Tarballs into S3. An object appears only when its last request completes, so none is ever partial.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart};
@@ -14,11 +15,14 @@ use npmtail_runtime::SystemClock;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::bucket::Bucket;
+use crate::client::timeouts;
 use crate::error::failure;
 use crate::sinks::HubRun;
 
 /// The least that S3 takes, and all that an upload holds in memory. Its 10,000 parts make 52 GB.
 const PART_BYTES: usize = 5 << 20;
+/// Ten uploads can share the fraction of a core that a small function gets.
+const TIME_FOR_A_PART: Duration = Duration::from_secs(30);
 const MAX_KEY_BYTES: usize = 1024;
 /// S3 allows 2 KB of metadata in all.
 const METADATA_VALUE_BYTES: usize = 500;
@@ -63,6 +67,10 @@ fn hub_metadata(event: &Event, seal: &Seal, run: &HubRun) -> HashMap<String, Str
     ];
     let fields = own.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(run.fields());
     fields.map(|(name, value)| (name.to_owned(), header_text(value))).collect()
+}
+
+fn patient() -> aws_sdk_s3::config::Builder {
+    aws_sdk_s3::Config::builder().timeout_config(timeouts(TIME_FOR_A_PART))
 }
 
 #[async_trait]
@@ -115,7 +123,9 @@ impl S3Upload {
         let request = (s3.upload_part().bucket(bucket).key(&self.key).set_upload_id(self.id.clone()))
             .part_number(number)
             .checksum_algorithm(ChecksumAlgorithm::Crc32)
-            .body(std::mem::take(&mut self.buffer).into());
+            .body(std::mem::take(&mut self.buffer).into())
+            .customize()
+            .config_override(patient());
         let sent = request.send().await.map_err(|error| failure(self.action(), &error))?;
         let part = CompletedPart::builder().part_number(number).set_e_tag(sent.e_tag);
         self.parts.push(part.set_checksum_crc32(sent.checksum_crc32).build());
@@ -126,7 +136,9 @@ impl S3Upload {
         let request = (self.bucket.s3.put_object().bucket(&self.bucket.name).key(&self.key))
             .content_type(CONTENT_TYPE)
             .set_metadata(self.metadata.take())
-            .body(std::mem::take(&mut self.buffer).into());
+            .body(std::mem::take(&mut self.buffer).into())
+            .customize()
+            .config_override(patient());
         request.send().await.map(drop).map_err(|error| failure(self.action(), &error))
     }
 

@@ -10,7 +10,8 @@ use aws_sdk_s3::config::{Credentials, SharedCredentialsProvider};
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use npmtail_aws::{
-    Aws, Bucket, CloudMetrics, KnownTable, RecordTable, S3State, SqsQueue, Transport, VersionsSink,
+    Aws, Bucket, CloudMetrics, IngestionSink, KnownTable, RecordTable, S3State, SqsQueue, Transport,
+    VersionsSink,
 };
 use npmtail_core::event::{Delivery, Event, EventKind};
 use npmtail_core::filters::Scope;
@@ -150,6 +151,15 @@ async fn a_sink_that_fails_part_way_reports_what_went_before_and_sends_no_more()
     let handover = VersionsSink(SqsQueue::new(&aws, "queue")).deliver(&vec![delivery; 12]).await;
     assert_eq!(handover.accepted, [vec![true; 9], vec![false; 3]].concat());
     assert!(handover.error.unwrap().to_string().contains("Refused"));
+}
+
+#[tokio::test]
+async fn a_hubs_sink_drops_other_events_but_never_a_version() {
+    let sink =
+        IngestionSink { queue: SqsQueue::new(&scripted([]).await.0, "queue"), run: Default::default() };
+    let accepted = async |kind| sink.deliver(&[Event::new(kind, "a", Some("1"), "").into()]).await.accepted;
+    assert_eq!(accepted(EventKind::TarballFailed).await, [true]);
+    assert_eq!(accepted(EventKind::VersionPublished).await, [false]);
 }
 
 #[tokio::test]

@@ -26,6 +26,8 @@ fn main() -> ExitCode {
             wanted: settings::wanted()?,
             window: settings::duration("NPMTAIL_WINDOW", defaults.window)?,
             poll_interval: settings::duration("NPMTAIL_POLL_INTERVAL", defaults.poll_interval)?,
+            // The schedule's period, whatever the poll interval: no run starts until the next is due.
+            run_period: Some(MINUTE * 5),
             save_every: MINUTE,
             ..defaults
         };
