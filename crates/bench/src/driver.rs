@@ -1,0 +1,88 @@
+//! Measures the release binaries against stand-ins on loopback, and models the bill. See docs/performance.md.
+
+mod aws;
+mod lambda;
+mod measure;
+mod model;
+mod parts;
+mod table;
+mod workload;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// The corpus: npmtail, Construct Hub and the bare inflate
+    Corpus,
+    /// Ten packuments of 112 MB at once, likewise
+    Giants,
+    /// Follower runs over 500,000 receipts
+    Follower,
+    /// One whole polling run of the Lambda follower over 500,000 receipts; takes five minutes
+    Polling,
+    /// 250,000 entries after an outage
+    Backlog,
+    /// The usual size against ten times as much
+    Scaling,
+    /// Size, start-up time and peak memory of each Lambda binary
+    Functions,
+    /// Feed entry to event, locally; takes six minutes
+    Latency,
+    /// Feed entry to versions queue; only under scripts/emulator.sh
+    Emulator,
+    /// AWS calls and requests to npm in a simulated day, and the monthly bill
+    Model,
+}
+
+#[derive(Parser)]
+#[command(name = "scripts/bench.sh", bin_name = "scripts/bench.sh")]
+pub struct Options {
+    parts: Vec<Part>,
+    /// Runs of each side-by-side measurement; the one with the median CPU time is shown
+    #[arg(long, default_value = "3", value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+    /// Packuments, one a line and gzipped, or their folder [default: a generated workload]
+    #[arg(long, env = "TEST_CORPUS")]
+    corpus: Option<PathBuf>,
+    /// Prices and assumptions of the model [default: crates/bench/inputs.json]
+    #[arg(long)]
+    inputs: Option<PathBuf>,
+    /// Where `npmtail`, the Lambda binaries and the peer are
+    #[arg(long, env = "CARGO_TARGET_DIR", default_value_os_t = root().join("target"))]
+    target: PathBuf,
+    /// Only fetch and inflate these paths of a registry: the floor of the comparisons
+    #[arg(long, hide = true, num_args = 2, value_names = ["ADDRESS", "FILE"])]
+    inflate: Vec<String>,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn root() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    if let [address, names] = &options.inflate[..] {
+        return parts::inflate::run(address, names.as_ref());
+    }
+    for part in &options.parts {
+        match part {
+            Part::Corpus => parts::compare::corpus(&options),
+            Part::Giants => parts::compare::giants(&options),
+            Part::Follower => parts::follower::runs(&options),
+            Part::Polling => parts::follower::polling(&options),
+            Part::Backlog => parts::backlog::run(&options),
+            Part::Scaling => parts::scaling::run(&options),
+            Part::Functions => parts::functions::run(&options),
+            Part::Latency => parts::latency::local(&options),
+            Part::Emulator => parts::emulator::run(&options),
+            Part::Model => model::run(options.inputs.as_deref()),
+        }?;
+    }
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! What the model cannot count: prices, and what is assumed of npm and AWS. See docs/performance.md.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Inputs {
+    pub prices: Prices,
+    pub traffic: Rates,
+    pub milliseconds: Milliseconds,
+    pub megabytes: Megabytes,
+    pub alarms: Alarms,
+}
+
+/// In dollars.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Prices {
+    pub lambda_million_requests: f64,
+    pub lambda_gb_second: f64,
+    pub lambda_gb_second_on_arm: f64,
+    pub sqs_million_requests: f64,
+    pub s3_thousand_puts: f64,
+    pub s3_thousand_gets: f64,
+    pub s3_gb_month: f64,
+    pub dynamo_million_writes: f64,
+    pub dynamo_million_reads: f64,
+    pub dynamo_gb_month: f64,
+    pub dynamo_recovery_gb_month: f64,
+    pub metric_month: f64,
+    pub alarm_month: f64,
+    pub dashboard_month: f64,
+    pub logs_gb_ingested: f64,
+    pub logs_gb_month: f64,
+}
+
+/// A `one_*_in` of 0 means none.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rates {
+    pub entries_a_day: std::num::NonZeroU32,
+    pub one_stale_in: u64,
+    pub longest_stale_seconds: f64,
+    pub one_late_in: u64,
+    pub one_construct_in: u64,
+    pub one_of_scope_in: u64,
+    pub tarball_mb: f64,
+}
+
+/// How long one call takes, and how much of a whole core's time some work takes.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Milliseconds {
+    pub feed: u64,
+    pub packument: u64,
+    pub tarball: u64,
+    pub dynamo: u64,
+    pub sqs: u64,
+    pub s3: u64,
+    pub cpu_of_check: f64,
+    pub cpu_of_tarball: f64,
+    pub cpu_of_state_load: f64,
+    pub cpu_of_audited_entry: f64,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Megabytes {
+    pub follower: f64,
+    pub processor: f64,
+    pub auditor: f64,
+    pub stager: f64,
+    pub canary: f64,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Alarms {
+    pub standalone: f64,
+    pub hub: f64,
+}
+
+impl Inputs {
+    pub fn read(path: Option<&Path>) -> Result<Self> {
+        let path = path.map_or_else(|| crate::root().join("crates/bench/inputs.json"), Path::to_owned);
+        let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);
+        read().with_context(|| format!("cannot read the inputs {}", path.display()))
+    }
+}

@@ -1,0 +1,10 @@
+//! One module for each kind of measurement. Each checks that the work was done before it reports a figure.
+
+pub mod backlog;
+pub mod compare;
+pub mod emulator;
+pub mod follower;
+pub mod functions;
+pub mod inflate;
+pub mod latency;
+pub mod scaling;
