@@ -15,7 +15,7 @@ use crate::ports::{Metric, PortError, PortResult};
 use crate::record::{Failure, PackageRecord, Reason, Refused, key_of};
 use crate::request::Origin;
 use crate::text::printable;
-use crate::time::Timestamp;
+use crate::time::{MINUTE, Timestamp};
 use crate::worker::Outcome;
 
 const REFUSALS_KEPT: usize = 20;
@@ -135,6 +135,12 @@ impl<'a> Check<'a> {
         settings.schedule.wait(self.now().since(job.first_received), &*ports.random).max(self.pause)
     }
 
+    /// How much longer it is too early to count on npm having caught up with this request.
+    fn too_early_for(&self, job: &Job) -> Duration {
+        let settling = self.processor.settings.schedule.cache_life().min(MINUTE * 5);
+        settling.saturating_sub(self.now().since(job.first_received))
+    }
+
     /// A lease that cannot be released runs out by itself.
     async fn release(&mut self) {
         let (holder, delivered, reported) = (self.holder, self.delivered, &self.reported);
@@ -162,7 +168,12 @@ impl<'a> Check<'a> {
             delivered: self.delivered.max(self.record.value.delivered),
             cached_until: self.cached_until,
         };
-        let verdict = |job: &Job| match judge.verdict(job, self.wait(job)) {
+        let (gate, was_answered) = (&self.processor.gate, !matches!(finding, Finding::Failed(_)));
+        let wait = |job: &Job| match was_answered && !gate.allows_early_recheck() {
+            true => self.wait(job).max(self.too_early_for(job)),
+            false => self.wait(job),
+        };
+        let verdict = |job: &Job| match judge.verdict(job, wait(job)) {
             _ if self.record.value.has_handled(&job.request) => None,
             verdict => Some(verdict),
         };
@@ -191,6 +202,14 @@ impl<'a> Check<'a> {
         if let Err(error) = self.record.update(note).await {
             self.release().await;
             return Err(error);
+        }
+        let was_futile = |(job, verdict): (&Job, &Option<Verdict>)| {
+            matches!(verdict, Some(Verdict::Wait(..)))
+                && job.receives > 1
+                && !self.too_early_for(job).is_zero()
+        };
+        if was_answered && jobs.iter().zip(&verdicts).all(was_futile) {
+            gate.charge_futile_recheck().await;
         }
         let outcome =
             |(job, verdict): (&Job, Option<Verdict>)| self.report(job, verdict.unwrap_or(Verdict::CaughtUp));

@@ -1,5 +1,6 @@
 //! The real core on a controlled clock, one behaviour at a time.
 
+mod allowance;
 mod auditor;
 mod changes;
 mod feed_moves;
