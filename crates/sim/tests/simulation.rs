@@ -57,3 +57,21 @@ fn saving_before_sending_loses_an_entry() {
 fn without_the_lease_a_version_is_repeated() {
     assert_caught(Safeguard::Lease, &[Check::Repeated]);
 }
+
+/// Each of these failed before its bug was fixed. A change to what a seed draws changes its story, so each
+/// bug has a scenario too.
+#[test]
+fn the_seeds_that_found_bugs_pass() {
+    let seeds = [
+        (4, "two copies of an event in one batch were delivered three times"),
+        (24, "a request from before a reset replaced a later one in the record"),
+        (62, "a stale unpublish hid the versions of a name used anew"),
+        (116, "a denied package's unpublish was reported"),
+        (158, "changes went unreported once revisions had started again"),
+        (201, "a clock that stepped back made a run sweep without end"),
+    ];
+    for (seed, bug) in seeds {
+        let options = Options::default();
+        assert_eq!(run(seed, options).violation, None, "{bug}: {}", options.replay_command(seed));
+    }
+}

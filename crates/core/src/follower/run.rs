@@ -104,9 +104,11 @@ impl<'a> Run<'a> {
         if self.watch_list.as_ref().is_some_and(|applied| Arc::ptr_eq(applied, &names)) {
             return false;
         }
-        // A version can be published between the edit and now. An older date on the file is not the edit's.
+        // A version can be published between the edit and now. An edit is seen within a minute of the next
+        // read, so an older date on the file is not the edit's.
         let (now, place) = (self.now(), &self.state.place);
-        let edited = list.changed().unwrap_or(now).max(place.last_read.unwrap_or(place.created)).min(now);
+        let edited =
+            list.changed().unwrap_or(now).max(place.last_read.unwrap_or(place.created) - MINUTE).min(now);
         let added = self.follower.settings.published_after.unwrap_or(Floor::After(edited));
         self.state.place.scope.watch(Some(&names), added);
         self.watch_list = Some(names);

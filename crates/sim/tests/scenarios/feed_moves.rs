@@ -127,3 +127,17 @@ async fn the_audit_finds_a_name_used_anew_whose_revision_and_seq_are_both_lower(
     let report = rig.auditor().audit(None, true, &rig.within(HOUR), &|_| {}).await.unwrap();
     assert_eq!(report.differences, 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_from_before_a_reset_does_not_make_the_record_forget_a_later_one() {
+    let rig = Rig::started().await;
+    rig.npm.fail("widget", Fault::Status(503));
+    rig.npm.publish("widget", "1.0.0");
+    rig.once().await;
+    rig.npm.heal("widget");
+    rig.npm.renumber(7_000_000);
+    rig.npm.publish("widget", "1.1.0");
+    rig.follow(HOUR).await;
+    let report = rig.auditor().audit(None, true, &rig.within(HOUR), &|_| {}).await.unwrap();
+    assert_eq!((report.entries, report.differences), (1, 0));
+}

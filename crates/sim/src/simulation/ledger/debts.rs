@@ -88,7 +88,7 @@ impl Ledger {
         if !is_wanted || !account.is_followed {
             return;
         }
-        account.facts.entry((kind, version.to_owned())).or_default().occurrences += 1;
+        account.facts.entry((kind, version.to_owned())).or_default().untold += 1;
         let is_comparable = account.has_rev && account.settled > 0 && account.settled + 1 == rev;
         if kind == EventKind::VersionPublished || is_comparable {
             account.debts.push(Debt {

@@ -30,7 +30,8 @@ struct Trail {
 /// Something that happened on npm, and the events about it.
 #[derive(Default)]
 pub(super) struct Fact {
-    pub occurrences: u32,
+    /// Times that it happened and no event has told of yet.
+    pub untold: u32,
     /// By event id.
     trails: BTreeMap<String, Trail>,
     handed_over: Option<Passage>,
@@ -83,7 +84,8 @@ impl Ledger {
         self.trace(format_args!("#{process} hands over {} {:?} {}", event.name, event.version, event.kind));
         let may_fail = self.accounts[index].had_bad_tarball || self.workers.by_npm.is_some();
         let fact = self.fact(event);
-        let is_news = !fact.trails.contains_key(&event.id) && fact.trails.len() < fact.occurrences as usize;
+        let is_news = !fact.trails.contains_key(&event.id) && fact.untold > 0;
+        fact.untold -= u32::from(is_news);
         let has_other_id = !is_news && !fact.trails.contains_key(&event.id);
         let previous = fact.handed_over.replace(Passage { process, at: now, is_unconfirmed });
         fact.trails.entry(event.id.clone()).or_default().copies += 1;
