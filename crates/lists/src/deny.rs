@@ -45,7 +45,12 @@ impl DenyList {
                 rule.error(format!("{} must hold a rule such as {{\"reason\": \"malware\"}}", quoted(&key)))
             })?;
             let reason = string_member(&fields, "reason").unwrap_or_default();
-            list.add_entry(&key, &reason).map_err(|problem| rule.error(problem))?;
+            // A hub takes any key, so refusing one would stop all delivery on the day that it switches.
+            if let Err(problem) = list.add_entry(&key, &reason) {
+                tracing::warn!("the deny list has a key that may never match, on {}", rule.error(problem));
+                let (name, version) = split_entry(&key);
+                list.insert(name, version.map(clean_version), &reason);
+            }
         }
         Ok(list)
     }
@@ -74,26 +79,29 @@ impl DenyList {
         self.add(&name, version.as_deref(), &string_member(&fields, "reason").unwrap_or_default())
     }
 
-    /// `NAME`, `NAME@VERSION` or `NAME/vVERSION`.
     fn add_entry(&mut self, entry: &str, reason: &str) -> Result<(), String> {
-        let is_whole_name = |name: &str| !name.starts_with('@') || name.contains('/');
-        match entry.rsplit_once("/v").filter(|(name, _)| is_whole_name(name)) {
-            Some((name, version)) => self.add(name, Some(version), reason),
-            None => {
-                let (name, version) = split_spec(entry);
-                self.add(name, version, reason)
-            }
-        }
+        let (name, version) = split_entry(entry);
+        self.add(name, version, reason)
     }
 
     fn add(&mut self, name: &str, version: Option<&str>, reason: &str) -> Result<(), String> {
         let name = check_typed_name(name.trim(), "a deny list takes exact names")?;
-        let version = version.map(exact_version).transpose()?;
-        self.reasons
-            .entry(name.to_owned())
-            .or_default()
-            .insert(version, cut(reason, MAX_REASON_BYTES).to_owned());
+        self.insert(name, version.map(exact_version).transpose()?, reason);
         Ok(())
+    }
+
+    fn insert(&mut self, name: &str, version: Option<String>, reason: &str) {
+        let reason = cut(reason, MAX_REASON_BYTES).to_owned();
+        self.reasons.entry(name.to_owned()).or_default().insert(version, reason);
+    }
+}
+
+/// `NAME`, `NAME@VERSION` or `NAME/vVERSION`.
+fn split_entry(entry: &str) -> (&str, Option<&str>) {
+    let is_whole_name = |name: &str| !name.starts_with('@') || name.contains('/');
+    match entry.rsplit_once("/v").filter(|(name, _)| is_whole_name(name)) {
+        Some((name, version)) => (name, Some(version)),
+        None => split_spec(entry),
     }
 }
 

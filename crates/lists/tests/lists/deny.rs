@@ -84,7 +84,7 @@ fn an_entry_that_could_never_match_is_an_error() {
 fn json_of_another_shape_is_an_error_on_its_line() {
     let cases = [
         ("{/*\n*/\n\"name\": \"app\"}", "must hold a rule"),
-        ("{\n\n\"a/v^1\": {}}", "exact version"),
+        ("[\n\n\"a/v^1\"]", "exact version"),
         ("[\n\n{\"name\": \"a\"}]", "packageName"),
         ("[\n\n{\"packageName\": \"a\", \"version\": 1}]", "must be a string"),
         ("{\n\"a\": {},\n\"b", "cut off"),
@@ -93,4 +93,13 @@ fn json_of_another_shape_is_an_error_on_its_line() {
     for (json, words) in cases {
         assert_error(DenyList::parse(json.as_bytes()), 3, words);
     }
+}
+
+#[test]
+fn a_key_that_a_hub_accepts_never_stops_delivery_and_matches_only_itself() {
+    let json = br#"{"a/v^1.0.0": {}, "@acme/*": {}, "b/v1.0": {}, "c": {}}"#;
+    let lists = npmtail_lists::Lists::new(Some(DenyList::parse(json).unwrap()), None, None);
+    let is_denied = |(name, version)| npmtail_core::filters::Policy::denial(&lists, name, version).is_some();
+    let versions = [("a", "1.0.0"), ("@acme/widget", "1.0.0"), ("b", "1.0"), ("c", "1.0.0")];
+    assert_eq!(versions.map(is_denied), [false, false, true, true]);
 }
