@@ -67,7 +67,11 @@ fn a_backfill_says_its_cost_first_resumes_and_lets_live_entries_pass() {
     let events = world.run("follow --once --concurrency 1 --max-rate 10").events();
     assert_eq!(npmtail_tests::specs(&events), world.published());
     assert!(events.last().unwrap()["name"] != "live", "it overtook requests that were queued before it");
-    assert_eq!(world.report("backfill --since start --dry-run")["differences"], 1, "only the live one has had a floor");
+    assert_eq!(
+        world.report("backfill --since start --dry-run")["differences"],
+        1,
+        "only the live one has had a floor"
+    );
 }
 
 #[test]

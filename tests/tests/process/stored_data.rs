@@ -28,7 +28,8 @@ async fn a_state_of_format_1_opens_whole_and_all_that_it_owed_arrives() {
     assert_eq!(json!(verdicts), json!(["delivered", "waiting", "gave-up", "filtered", "waiting"]));
 
     // The feed shows none of these again, so only what was stored can lead to them.
-    for (name, version) in [("delivered", "1.0.0"), ("laggy", "1.0.0"), ("laggy", "2.0.0"), ("gone", "1.0.0")] {
+    for (name, version) in [("delivered", "1.0.0"), ("laggy", "1.0.0"), ("laggy", "2.0.0"), ("gone", "1.0.0")]
+    {
         world.npm.hold_entry(name);
         world.npm.publish(name, version);
     }

@@ -35,8 +35,7 @@ pub async fn run(args: FollowArgs) -> Result<()> {
 
 async fn follow(args: &FollowArgs, inputs: Inputs, state: &Arc<State>, stop: &Deadline) -> Result<()> {
     let kept = KeptOptions::of(state).await?;
-    let urls =
-        [args.urls.feed(kept.feed_url.as_deref())?, args.urls.registry(None).await?];
+    let urls = [args.urls.feed(kept.feed_url.as_deref())?, args.urls.registry(None).await?];
     let [feed_url, registry_url] = urls.each_ref().map(redacted);
     tracing::info!("feed {feed_url}, registry {registry_url}, state {}", args.state.display());
     if urls[1].password().is_some() || !urls[1].username().is_empty() {
