@@ -194,8 +194,9 @@ pub struct RecheckArgs {
 #[derive(Args)]
 pub struct AuditArgs {
     /// Start here instead of 14 days back
-    #[arg(long, value_name = "start|SEQ", value_parser = parse_start)]
-    pub since: Option<u64>,
+    // `now` means no start, so that a follower's NPMTAIL_SINCE does not break this command.
+    #[arg(long, value_name = "start|SEQ")]
+    pub since: Option<Since>,
     /// Count, and queue nothing
     #[arg(long)]
     pub dry_run: bool,

@@ -20,6 +20,7 @@ fn the_audit_queues_only_the_differences_and_the_give_ups_and_fetches_nothing() 
     let fetches = world.npm.requests().packuments;
     let counts = |command: &str| ["differences", "retries"].map(|field| world.report(command)[field].clone());
     assert_eq!(counts("audit --dry-run"), [0, 1]);
+    assert_eq!(counts("audit --dry-run --since now"), [0, 1]);
     assert_eq!(counts("audit --dry-run --since 0"), [1, 1]);
     assert_eq!(world.report("status")["backlog"], 0);
     world.report("audit --since 0");

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use npmtail_core::auditor::{AuditError, AuditReport, Auditor, Backfill};
 use npmtail_core::deadline::Deadline;
-use npmtail_core::follower::{Follower, FollowerPorts, FollowerSettings};
+use npmtail_core::follower::{Follower, FollowerPorts, FollowerSettings, Since};
 use npmtail_core::locked;
 use npmtail_core::operate::{Deployment, MONTHLY_ALLOWANCE};
 use npmtail_core::time::roughly;
@@ -40,7 +40,8 @@ fn progress(doing: &'static str) -> impl Fn(&AuditReport) + Sync {
 
 pub async fn audit(args: AuditArgs) -> Result<()> {
     let (target, stop) = (Target::open(&args.target, Access::Visitor).await?, signals::stop_on_signal()?);
-    let report = target.auditor()?.audit(args.since, args.dry_run, &stop, &progress("auditing")).await?;
+    let since = if let Some(Since::Seq(seq)) = args.since { Some(seq) } else { None };
+    let report = target.auditor()?.audit(since, args.dry_run, &stop, &progress("auditing")).await?;
     let AuditReport { entries, differences, retries, next, .. } = report;
     let found =
         format!("Entries compared: {entries}; differences: {differences}; give-ups to retry: {retries}.");
