@@ -22,7 +22,7 @@ struct Clients {
     dynamodb: OnceLock<aws_sdk_dynamodb::Client>,
 }
 
-/// With `extra` more time, for a call that is meant to wait.
+/// With `extra` more time, for a call that is meant to wait or is costly to repeat.
 pub(crate) fn timeouts(extra: Duration) -> TimeoutConfig {
     TimeoutConfig::builder()
         .connect_timeout(ATTEMPT / 2)

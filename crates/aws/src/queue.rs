@@ -21,6 +21,8 @@ const BATCH: usize = 10;
 /// A quarter of what SQS takes, which leaves room for attributes.
 const BATCH_BYTES: usize = 256 << 10;
 const BATCHES_AT_ONCE: usize = 16;
+/// A send that is only slow still lands, so a try that gives up on it makes a repeat.
+const TIME_FOR_A_SEND: Duration = Duration::from_secs(15);
 const LONGEST_POLL: u64 = 20;
 /// SQS counts its 12 hours from the receive, which may be a visibility timeout ago.
 const LONGEST_WAIT: u64 = 11 * 3600;
@@ -104,7 +106,8 @@ impl SqsQueue {
             entry.build().expect(ALL_SET)
         });
         let request = self.sqs.send_message_batch().queue_url(&self.url).set_entries(Some(entries.collect()));
-        let reply = match request.send().await {
+        let patient = aws_sdk_sqs::Config::builder().timeout_config(timeouts(TIME_FOR_A_SEND));
+        let reply = match request.customize().config_override(patient).send().await {
             Ok(reply) => reply,
             Err(error) => return vec![Err(failure(action, &error)); bodies.len()],
         };

@@ -21,12 +21,12 @@ fn every_version_of_the_corpus_arrives_once() {
     assert_eq!(stack.npm.load_corpus(corpus).unwrap(), 1174);
     assert_eq!(stack.run("follower")["queued"], 1174);
 
-    for left in [900, 600, 300] {
-        until("the processor makes progress", || {
-            wait(queue(stack.output("QueueUrl")).depth()).unwrap().ready < left
-        });
+    // Patient for as long as it advances, since this takes minutes on a busy machine.
+    let left =
+        || wait(queue(stack.output("QueueUrl")).depth()).map(|depth| depth.ready + depth.waiting).unwrap();
+    while let before @ 1.. = left() {
+        until("the processor makes progress", || left() < before);
     }
-    stack.settle();
     let events = peek(stack.output("VersionsQueueUrl"));
     let mut published: Vec<_> =
         stack.npm.published().iter().map(|(name, version)| format!("{name}@{version}")).collect();

@@ -47,7 +47,7 @@ fn turn() -> MutexGuard<'static, Operated> {
             .deploy();
         stack.npm.publish("before-the-start", "1.0.0");
         stack.run("follower");
-        assert!(operator.status().0, "a new deployment is healthy");
+        assert_eq!(operator.ask("explain gone@1.0.0")["verdict"], "not-seen");
         stack.npm.fail("gone", Fault::Status(404));
         for name in ["widget", "denied", "gone"] {
             stack.npm.publish(name, "1.0.0");
