@@ -69,6 +69,7 @@ fn the_seeds_that_found_bugs_pass() {
         (116, "a denied package's unpublish was reported"),
         (158, "changes went unreported once revisions had started again"),
         (201, "a clock that stepped back made a run sweep without end"),
+        (5908, "a reset during a new follower's first downtime did not go back far enough"),
     ];
     for (seed, bug) in seeds {
         let options = Options::default();

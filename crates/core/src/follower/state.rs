@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Receipts;
 use crate::filters::Scope;
-use crate::time::{DAY, MINUTE, Timestamp};
+use crate::time::{DAY, HOUR, MINUTE, Timestamp};
 
 /// A head further ahead than this is a gap, not a backlog.
 pub const GAP_SEQS: u64 = 2_000_000;
 /// How far behind a new head the follower starts again, at least.
 pub const LOOK_BACK_SEQS: u64 = 200_000;
+const USUAL_SEQS_PER_DAY: f64 = 400_000.0;
 const AUDITED_DAYS: usize = 14;
 const MOST_GAPS: usize = 16;
 
@@ -209,7 +210,9 @@ impl Place {
         let observed = self.last_read.unwrap_or(now).since(start.time).max(MINUTE * 5);
         let needed = now.since(start.time).max(observed);
         let moved = self.position.saturating_sub(start.seq) as f64;
-        (2.0 * moved * needed.as_secs_f64() / observed.as_secs_f64()) as u64
+        // A follower that went down soon after its start has seen too little to go by.
+        let usual = if observed < HOUR { USUAL_SEQS_PER_DAY / DAY.as_secs_f64() } else { 0.0 };
+        (2.0 * needed.as_secs_f64() * usual.max(moved / observed.as_secs_f64())) as u64
     }
 }
 
@@ -217,7 +220,6 @@ impl Place {
 mod tests {
     use super::*;
     use crate::follower::Receipt;
-    use crate::time::HOUR;
 
     fn hour(hours: u32) -> Timestamp {
         Timestamp::from_millis(0) + HOUR * hours
