@@ -42,8 +42,12 @@ npm --prefix infra test
 
 step "On the emulator"
 [ -n "${TEST_CORPUS:-}" ] || echo "skipped: the corpus on the emulator, as TEST_CORPUS is not set"
-scripts/emulator.sh cargo test "${everything[@]}" --offline --test emulator -- --ignored --test-threads 4 \
-  $([ -n "${TEST_CORPUS:-}" ] || echo --skip=corpus)
+on_emulator() {
+  scripts/emulator.sh cargo test "${everything[@]}" --offline --test emulator -- --ignored --test-threads 4 "$@"
+}
+on_emulator --skip=operator:: $([ -n "${TEST_CORPUS:-}" ] || echo --skip=corpus)
+# MiniStack's alarms ignore dimensions, so a function that another test makes fail would fire this stack's too.
+on_emulator operator::
 
 step "Installed from git, outside the checkout"
 installed=$(mktemp -d)
