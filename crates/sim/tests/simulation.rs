@@ -70,6 +70,7 @@ fn the_seeds_that_found_bugs_pass() {
         (158, "changes went unreported once revisions had started again"),
         (201, "a clock that stepped back made a run sweep without end"),
         (5908, "a reset during a new follower's first downtime did not go back far enough"),
+        (7935, "a fall that the head had made up moved a hidden entry out of the audit's range"),
     ];
     for (seed, bug) in seeds {
         let options = Options::default();

@@ -52,15 +52,23 @@ impl Run<'_> {
     }
 
     async fn reset(&mut self, head: u64) -> Result<u64, Halt> {
-        let (now, was) = (self.now(), self.state.place.position);
-        self.state.place.reset_to(head, self.follower.settings.window, now);
-        let position = self.state.place.position;
-        tracing::warn!(
-            "the feed was reset: its head is {head}, below our position {was}; going back to {position}"
-        );
+        let sign = format!("its head is {head}, below our position {}", self.state.place.position);
+        self.go_back(head, head, &sign).await.map(|()| head)
+    }
+
+    /// For a renumbering that a scan has met after `seq`.
+    pub(super) async fn reset_from(&mut self, seq: u64) -> Result<(), Halt> {
+        let sign = format!("its entries after {seq} have other numbers than before");
+        self.go_back(self.state.place.position, seq, &sign).await
+    }
+
+    async fn go_back(&mut self, head: u64, at_least_to: u64, sign: &str) -> Result<(), Halt> {
+        let now = self.now();
+        self.state.place.reset_to(head, at_least_to, self.follower.settings.window, now);
+        self.behind = true;
+        tracing::warn!("the feed was reset: {sign}; going back to {}", self.state.place.position);
         self.follower.ports.metrics.count(Metric::FeedResets, 1);
-        self.save().await?;
-        Ok(head)
+        Ok(self.save().await?)
     }
 }
 

@@ -3,6 +3,7 @@
 mod format;
 mod head;
 mod receipts;
+mod renumbering;
 mod run;
 mod scan;
 mod send;

@@ -70,9 +70,12 @@ impl Receipts {
         self.unsaved.retain(|receipt| seqs.contains(&receipt.seq));
     }
 
+    pub(super) fn above(&self, seq: u64) -> impl Iterator<Item = Receipt> + '_ {
+        self.all.range(Receipt { seq: seq.saturating_add(1), hash: 0 }..).copied()
+    }
+
     pub(super) fn any_within(&self, after: u64, until: u64) -> bool {
-        let first = Receipt { seq: after.saturating_add(1), hash: 0 };
-        self.all.range(first..).next().is_some_and(|receipt| receipt.seq <= until)
+        self.above(after).next().is_some_and(|receipt| receipt.seq <= until)
     }
 }
 

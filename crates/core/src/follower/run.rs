@@ -34,13 +34,13 @@ pub(super) struct Run<'a> {
     pub deadline: Deadline,
     pub report: RunReport,
     pub head_is_checked: bool,
+    pub behind: bool,
     /// The scans that this run has yet to finish, in the order of their turns.
     pub scans: Vec<ScanKind>,
     /// Whether the sweep under way was begun by an earlier run.
     pub inherits_sweep: bool,
     mode: Mode,
     tag: String,
-    behind: bool,
     checkpointed: bool,
     next_poll: Duration,
     last_save: Duration,

@@ -1,5 +1,6 @@
 //! Reads again behind the position, where late entries appear.
 
+use super::renumbering::shows_renumbering;
 use super::run::{Halt, Run};
 use super::{Place, Scan, Scans};
 use crate::sabotage::{Safeguard, is_off};
@@ -41,6 +42,9 @@ impl Run<'_> {
         let mut scan = self.scan_under_way(kind);
         if scan.next < scan.until {
             let (page, end) = self.read_page(scan.next).await?;
+            if shows_renumbering(&page.entries, &self.state.receipts) {
+                return self.reset_from(scan.next).await;
+            }
             self.queue_new(page, scan.next + 1..=scan.until).await?;
             if end.is_none() && self.state.receipts.any_within(scan.next, scan.until) {
                 // We have seen entries there, so the answer came from a server that is behind.

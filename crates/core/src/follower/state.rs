@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Receipts;
 use crate::filters::Scope;
-use crate::time::{DAY, HOUR, MINUTE, Timestamp};
+use crate::time::{DAY, MINUTE, Timestamp};
 
 /// A head further ahead than this is a gap, not a backlog.
 pub const GAP_SEQS: u64 = 2_000_000;
@@ -194,9 +194,10 @@ impl Place {
         gap
     }
 
-    /// Starts again behind a head that has fallen below the position.
-    pub(super) fn reset_to(&mut self, head: u64, window: Duration, now: Timestamp) {
-        let restart = head.saturating_sub(self.seqs_since_window_start(window, now).max(LOOK_BACK_SEQS));
+    /// Starts again behind a head that is at or below the position.
+    pub(super) fn reset_to(&mut self, head: u64, at_least_to: u64, window: Duration, now: Timestamp) {
+        let look_back = self.seqs_since_window_start(window, now).max(LOOK_BACK_SEQS);
+        let restart = head.saturating_sub(look_back).min(at_least_to);
         let fall = self.position - restart;
         self.renumbered_by = self.renumbered_by.saturating_add(fall);
         self.milestones.iter_mut().for_each(|milestone| milestone.seq = milestone.seq.saturating_sub(fall));
@@ -210,8 +211,8 @@ impl Place {
         let observed = self.last_read.unwrap_or(now).since(start.time).max(MINUTE * 5);
         let needed = now.since(start.time).max(observed);
         let moved = self.position.saturating_sub(start.seq) as f64;
-        // A follower that went down soon after its start has seen too little to go by.
-        let usual = if observed < HOUR { USUAL_SEQS_PER_DAY / DAY.as_secs_f64() } else { 0.0 };
+        // A new follower has seen too little to go by, and a fall that went unseen hides how far the feed moved.
+        let usual = USUAL_SEQS_PER_DAY / DAY.as_secs_f64();
         (2.0 * needed.as_secs_f64() * usual.max(moved / observed.as_secs_f64())) as u64
     }
 }
@@ -220,6 +221,7 @@ impl Place {
 mod tests {
     use super::*;
     use crate::follower::Receipt;
+    use crate::time::HOUR;
 
     fn hour(hours: u32) -> Timestamp {
         Timestamp::from_millis(0) + HOUR * hours
@@ -260,7 +262,7 @@ mod tests {
     #[test]
     fn a_reset_after_an_outage_goes_back_over_the_outage_and_one_window() {
         let mut place = followed_for(100).place;
-        place.reset_to(9_000_000, HOUR * 6, hour(110));
+        place.reset_to(9_000_000, 9_000_000, HOUR * 6, hour(110));
         assert!((1_600_000..=3_200_000).contains(&(9_000_000 - place.position)), "{}", place.position);
         assert_eq!(place.checkpoints, [Checkpoint { time: hour(110), seq: place.position }]);
     }

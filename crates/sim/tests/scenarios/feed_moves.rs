@@ -141,3 +141,48 @@ async fn a_request_from_before_a_reset_does_not_make_the_record_forget_a_later_o
     let report = rig.auditor().audit(None, true, &rig.within(HOUR), &|_| {}).await.unwrap();
     assert_eq!((report.entries, report.differences), (1, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fall_that_the_head_has_made_up_is_a_reset_and_hides_nothing_below_the_start() {
+    let rig = Rig::started().await;
+    rig.pass_a_hidden_entry().await;
+    rig.npm.skip_seqs(1000);
+    rig.npm.publish("last", "1.0.0");
+    rig.once().await;
+    rig.npm.renumber(rig.npm.update_seq() - 500);
+    rig.npm.skip_seqs(600);
+    rig.npm.publish("after", "1.0.0");
+    rig.follow_and_audit(DAY * 3).await;
+    rig.npm.show_entry("late");
+    rig.follow_and_audit(DAY * 2).await;
+    assert_eq!(rig.emitted(), ["prompt@1.0.0", "last@1.0.0", "after@1.0.0", "late@1.0.0"]);
+    assert_eq!(rig.metrics.total(Metric::FeedResets), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fall_by_more_than_was_ever_read_is_noticed_too() {
+    let rig = Rig::started().await;
+    rig.publish_many("before", 200);
+    rig.once().await;
+    rig.npm.publish("unread", "1.0.0");
+    rig.wait(DAY * 2).await;
+    rig.npm.skip_seqs(600_000 - 603);
+    rig.publish_many("during", 300);
+    rig.npm.renumber(rig.npm.update_seq() - 600_000);
+    rig.once().await;
+    assert!(rig.emitted().contains(&"unread@1.0.0".to_owned()));
+    assert_eq!((rig.emitted().len(), rig.metrics.total(Metric::FeedResets)), (501, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_late_entries_in_a_row_are_no_reset() {
+    let rig = Rig::started().await;
+    let names = Vec::from_iter((0..300).map(|number| format!("late{number}")));
+    names.iter().for_each(|name| rig.npm.hold_entry(name));
+    rig.publish_many("late", 300);
+    rig.publish_many("prompt", 300);
+    rig.once().await;
+    names.iter().for_each(|name| rig.npm.show_entry(name));
+    rig.once().await;
+    assert_eq!((rig.emitted().len(), rig.metrics.total(Metric::FeedResets)), (600, 0));
+}
