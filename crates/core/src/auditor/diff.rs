@@ -7,14 +7,23 @@ use crate::record::PackageRecord;
 use crate::request::Request;
 use crate::time::{HOUR, Timestamp};
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Standing {
+    /// For good.
+    Handled,
+    /// Waiting or given up.
+    Open,
+    Differs,
+}
+
 /// The entry was read between `began` and `now`.
-pub(super) fn differs(
+pub(super) fn standing(
     entry: &Entry,
     floor: Floor,
     record: &PackageRecord,
     began: Timestamp,
     now: Timestamp,
-) -> bool {
+) -> Standing {
     let number = entry.rev.as_deref().and_then(rev_number).unwrap_or(0);
     // The package may have changed again since the page was read.
     let reaches = |request: &Request| {
@@ -29,5 +38,11 @@ pub(super) fn differs(
         .as_ref()
         .is_some_and(|waiting| waiting.expected_rev == number && now < waiting.next_check + HOUR);
     let is_given_up = record.gave_up.as_ref().is_some_and(|given_up| reaches(&given_up.request));
-    !(is_handled || ((is_waiting || is_given_up) && record.floor <= Some(floor)))
+    if is_handled {
+        Standing::Handled
+    } else if (is_waiting || is_given_up) && record.floor <= Some(floor) {
+        Standing::Open
+    } else {
+        Standing::Differs
+    }
 }

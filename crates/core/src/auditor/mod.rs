@@ -1,7 +1,9 @@
 //! Compares a range of the feed with the package records, and queues what differs.
 
+mod compare;
 mod diff;
 mod retry;
+mod settled;
 mod walk;
 
 use std::sync::Arc;
@@ -124,6 +126,7 @@ impl Auditor {
             report,
             next_send: Duration::ZERO,
             on_progress,
+            is_daily: false,
         })
     }
 
@@ -177,10 +180,11 @@ impl Auditor {
             let cursor = Some(Cursor { asked: false, ..range });
             task.update(|task| (task.started, task.cursor) = (Some(now), cursor)).await?;
         }
-        match task.value.cursor {
-            Some(cursor) => walk.run(cursor, Some(&mut task)).await,
-            None => Ok(true),
-        }
+        let Some(cursor) = task.value.cursor else { return Ok(true) };
+        walk.is_daily = true;
+        let finished = walk.run(cursor, Some(&mut task)).await;
+        walk.is_daily = false;
+        finished
     }
 
     async fn gaps(&self, walk: &mut Walk<'_>) -> Result<bool, AuditError> {

@@ -4,16 +4,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::diff::differs;
+use super::settled::stretch_of;
 use super::{AuditError, AuditReport, Auditor};
 use crate::deadline::Deadline;
-use crate::documents::{Document, Held, decode};
+use crate::documents::{Document, Held};
 use crate::filters::Floor;
 use crate::follower::{Place, page_end};
-use crate::names::{is_addressable, is_package};
 use crate::ports::{Entry, Metric, NpmError, Outgoing, PortResult, Queue, send_all};
-use crate::record::{PackageRecord, key_of};
-use crate::request::{Origin, Request};
+use crate::request::Request;
 use crate::time::{MINUTE, Timestamp};
 
 /// Entries compared at once, and so the most that an interruption compares again.
@@ -74,6 +72,8 @@ pub(super) struct Walk<'a> {
     pub report: AuditReport,
     pub next_send: Duration,
     pub on_progress: &'a (dyn Fn(&AuditReport) + Sync),
+    /// Only the daily audit meets the same entries again and again, so only it remembers them.
+    pub is_daily: bool,
 }
 
 impl Walk<'_> {
@@ -114,7 +114,7 @@ impl Walk<'_> {
             let Some(end) = page_end(&page, cursor.next)? else { return self.confirm_end(cursor.next) };
             page.entries.retain(|entry| entry.seq > cursor.next && entry.seq <= until);
             page.entries.sort_by_key(|entry| entry.seq);
-            for stride in page.entries.chunks(STRIDE) {
+            for stride in self.strides(&page.entries) {
                 if !self.queue_differences(stride, cursor, task).await? {
                     return Ok(false);
                 }
@@ -126,6 +126,13 @@ impl Walk<'_> {
             self.advance(cursor, end, task).await?;
         }
         Ok(true)
+    }
+
+    fn strides<'p>(&self, entries: &'p [Entry]) -> Vec<&'p [Entry]> {
+        match self.is_daily {
+            true => entries.chunk_by(|a, b| stretch_of(a) == stretch_of(b)).collect(),
+            false => entries.chunks(STRIDE).collect(),
+        }
     }
 
     /// An empty page below an entry that the follower has seen came from a server that is behind.
@@ -187,33 +194,6 @@ impl Walk<'_> {
         }
         self.advance(cursor, entries.last().map_or(0, |entry| entry.seq), task).await?;
         Ok(true)
-    }
-
-    async fn differences(&self, entries: &[Entry], lower_floor: Option<Floor>) -> PortResult<Vec<Request>> {
-        let ports = &self.auditor.ports;
-        let followed: Vec<(&Entry, Floor)> = (entries.iter())
-            .filter(|entry| !entry.deleted && is_package(&entry.id) && is_addressable(&entry.id))
-            .filter_map(|entry| Some((entry, self.place.scope.floor_of(&entry.id)?)))
-            .collect();
-        let keys: Vec<String> = followed.iter().map(|(entry, _)| key_of(&entry.id)).collect();
-        let (stored, now) = (ports.records.get_many(&keys).await?, ports.clock.now());
-        let mut requests = Vec::new();
-        for (((entry, own_floor), key), stored) in followed.into_iter().zip(&keys).zip(stored) {
-            // A record that cannot be read counts as a difference, which ends as a visible dead letter.
-            let record: PackageRecord = decode(key, stored.as_ref()).unwrap_or_default();
-            let floor = lower_floor.unwrap_or(own_floor);
-            if differs(entry, floor, &record, self.began, now)
-                && (floor < own_floor || !self.is_queued(&entry.id).await?)
-            {
-                requests.push(Request::for_entry(entry, Origin::Audit, floor, now));
-            }
-        }
-        Ok(requests)
-    }
-
-    /// A request that is ready has not been checked yet, so no record tells of it.
-    async fn is_queued(&self, name: &str) -> PortResult<bool> {
-        Ok(self.auditor.ports.queue.depth_of(name).await?.is_some_and(|depth| depth.ready > 0))
     }
 
     pub fn chunk_size(&self) -> usize {

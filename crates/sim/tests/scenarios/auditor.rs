@@ -1,4 +1,5 @@
 use npmtail_core::auditor::{AuditReport, AuditorSettings, Backfill};
+use npmtail_core::ports::Records;
 use npmtail_core::record::Reason;
 
 use crate::rig::*;
@@ -25,6 +26,42 @@ async fn the_daily_audit_finds_an_entry_ten_days_late() {
          264:00:00 emit  late@1.0.0",
     );
     assert_eq!(rig.metrics.total(Metric::AuditDifferences), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_daily_audit_reads_a_handled_record_once_and_an_asked_audit_always() {
+    let rig = Rig::started().await;
+    rig.npm.publish("widget", "1.0.0");
+    rig.follow_and_audit(DAY + HOUR * 2).await;
+    rig.records.delete("package:widget").await.unwrap();
+    rig.follow_and_audit(DAY * 2).await;
+    assert_eq!(rig.metrics.total(Metric::AuditDifferences), 0);
+    assert_eq!(audit(&rig, true).await.differences, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_daily_audit_compares_an_entry_again_under_a_lower_floor() {
+    let mut rig = Rig::started().await;
+    rig.npm.publish_all("widget", [NewVersion::new("0.1.0").time(Some(START - DAY))]);
+    rig.follow_and_audit(DAY + HOUR * 2).await;
+    assert_eq!(rig.emitted(), [""; 0]);
+    rig.following.published_after = Some(Floor::All);
+    rig.follow_and_audit(DAY + HOUR * 2).await;
+    assert_eq!(rig.emitted(), ["widget@0.1.0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_daily_audit_keeps_watching_an_entry_that_was_only_waiting() {
+    let rig = Rig::started().await;
+    rig.wait(HOUR * 20).await;
+    rig.npm.fail("widget", Fault::Status(503));
+    rig.npm.publish("widget", "1.0.0");
+    rig.follow_and_audit(HOUR * 6).await;
+    rig.npm.heal("widget");
+    let lost = rig.spy.receive(1, DAY).await.unwrap().remove(0);
+    rig.spy.delete(&[lost.handle]).await.unwrap();
+    rig.follow_and_audit(DAY * 2).await;
+    assert_eq!(rig.emitted(), ["widget@1.0.0"]);
 }
 
 #[tokio::test(start_paused = true)]
