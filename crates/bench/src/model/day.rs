@@ -203,7 +203,7 @@ impl World {
         Ok(())
     }
 
-    /// Books an invocation that has just ended, `times` over.
+    /// Books an invocation that has just ended, `times` over but for what it spent on new entries.
     fn book(&self, role: Role, meter: &Meter, began: Duration, times: f64) {
         let memory = self.inputs.megabytes;
         let megabytes = match role {
@@ -223,6 +223,9 @@ impl World {
             let mut day = locked(&self.day);
             day.metrics.extend(metrics);
             locked(&meter.counts).iter().for_each(|(item, amount)| day.add(role, *item, amount * times));
+            for (item, amount) in locked(&meter.of_new_entries).iter() {
+                day.add(role, *item, amount * (1.0 - times));
+            }
         }
     }
 

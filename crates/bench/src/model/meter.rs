@@ -58,13 +58,16 @@ pub enum Item {
 pub struct Meter {
     pub world: Arc<World>,
     pub counts: Mutex<BTreeMap<Item, f64>>,
+    /// The part of `counts` that an audit spends on the last day's entries, however many days it covers.
+    pub of_new_entries: Mutex<BTreeMap<Item, f64>>,
     /// How many values of each metric wait for the next line of the log.
     values: Mutex<BTreeMap<Metric, usize>>,
 }
 
 impl Meter {
     pub fn new(world: &Arc<World>) -> Arc<Self> {
-        let meter = Self { world: world.clone(), counts: Mutex::default(), values: Mutex::default() };
+        let (counts, of_new_entries) = Default::default();
+        let meter = Self { world: world.clone(), counts, of_new_entries, values: Mutex::default() };
         meter.add(Item::Invocations, 1.0);
         meter.add(Item::LogBytes, PLATFORM_LOG_BYTES as f64);
         Arc::new(meter)
@@ -72,6 +75,10 @@ impl Meter {
 
     pub fn add(&self, item: Item, amount: f64) {
         *locked(&self.counts).entry(item).or_default() += amount;
+    }
+
+    fn note_as_new(&self, item: Item, amount: f64) {
+        *locked(&self.of_new_entries).entry(item).or_default() += amount;
     }
 
     async fn call(&self, item: Item, amount: usize, milliseconds: u64) {
@@ -123,7 +130,10 @@ impl Feed for Meter {
 
     async fn changes(&self, since: u64, limit: usize) -> Result<Page, NpmError> {
         self.head().await?;
-        Ok(self.world.traffic.changes(since, limit, self.world.clock.monotonic()))
+        let page = self.world.traffic.changes(since, limit, self.world.clock.monotonic());
+        let each = self.world.inputs.milliseconds.cpu_of_audited_entry;
+        self.add(Item::CpuMilliseconds, page.entries.len() as f64 * each);
+        Ok(page)
     }
 }
 
@@ -189,7 +199,9 @@ fn item_bytes(key: &str, stored: Option<&Stored>) -> usize {
 impl Meter {
     async fn note_size(&self, key: &str, sign: f64) -> PortResult<()> {
         let bytes = self.world.records.get(key).await?.map(|stored| item_bytes(key, Some(&stored)));
-        self.add(Item::TableBytes, sign * bytes.map_or(0, |bytes| bytes + ITEM_OVERHEAD_BYTES) as f64);
+        let growth = sign * bytes.map_or(0, |bytes| bytes + ITEM_OVERHEAD_BYTES) as f64;
+        self.add(Item::TableBytes, growth);
+        self.note_as_new(Item::TableBytes, growth);
         Ok(())
     }
 }
@@ -206,20 +218,17 @@ impl Records for Meter {
     async fn get_many(&self, keys: &[String]) -> PortResult<Vec<Option<Stored>>> {
         if !keys.is_empty() {
             self.dynamo(Item::ReadUnits, keys.len().div_ceil(2)).await;
+            self.note_as_new(Item::ReadUnits, keys.len().div_ceil(2) as f64);
         }
-        self.add(
-            Item::CpuMilliseconds,
-            keys.len() as f64 * self.world.inputs.milliseconds.cpu_of_audited_entry,
-        );
         self.world.records.get_many(keys).await
     }
 
     async fn put(&self, put: Put<'_>) -> PortResult<bool> {
-        self.dynamo(
-            Item::WriteUnits,
-            (put.key.len() + put.body.len() + ITEM_BYTES).div_ceil(WRITE_UNIT_BYTES),
-        )
-        .await;
+        let units = (put.key.len() + put.body.len() + ITEM_BYTES).div_ceil(WRITE_UNIT_BYTES);
+        self.dynamo(Item::WriteUnits, units).await;
+        if put.key.starts_with("audit:settled:") {
+            self.note_as_new(Item::WriteUnits, units as f64);
+        }
         self.note_size(put.key, -1.0).await?;
         let written = self.world.records.put(put).await?;
         self.note_size(put.key, 1.0).await.map(|()| written)

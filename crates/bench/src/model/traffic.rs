@@ -35,8 +35,9 @@ pub struct Traffic {
     cached: Mutex<BTreeMap<u64, Duration>>,
 }
 
+/// Forked, because the first numbers from neighbouring seeds are alike.
 fn draw(index: u64, what: u64) -> fastrand::Rng {
-    fastrand::Rng::with_seed(index * 8 + what)
+    fastrand::Rng::with_seed(index * 8 + what).fork()
 }
 
 fn is_one_in(many: u64, index: u64, what: u64) -> bool {
