@@ -2,6 +2,7 @@
 
 mod body;
 mod feed;
+mod feed_replies;
 mod http;
 mod reader;
 mod registry;
@@ -10,7 +11,8 @@ mod tarballs;
 mod urls;
 mod webhook;
 
-pub use feed::{FeedClient, read_page};
+pub use feed::FeedClient;
+pub use feed_replies::read_page;
 pub use http::{Http, Limits, SetupError, USER_AGENT};
 pub use reader::{PackumentReader, ReadError};
 pub use registry::RegistryClient;

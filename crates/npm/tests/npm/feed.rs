@@ -140,3 +140,18 @@ fn ids_are_passed_on_exactly_as_the_feed_has_them() {
         ids.iter().zip(11..).map(|(id, seq)| format!(r#"{{"seq":{seq},"id":"{id}"}}"#)).collect();
     assert_eq!(page(&rows.join(",")).entries.into_iter().map(|entry| entry.id).collect::<Vec<_>>(), ids);
 }
+
+#[test]
+fn an_odd_row_changes_nothing_about_the_usual_ones_beside_it() {
+    let long = "9".repeat(300);
+    let usual = format!(
+        r#"{{"seq":14,"id":"@s/\u00e9","changes":[{{"rev":"2-b","more":1}}],"deleted":true}},
+           {{"seq":11,"id":"a","changes":[{{"rev":"1-a"}}],"doc":{{}}}},
+           {{"seq":12,"id":"","changes":[{{"rev":"1-a"}}]}},
+           {{"seq":13,"id":"long","changes":[{{"rev":"{long}"}}],"deleted":false}},
+           {{"seq":10,"id":"old","changes":[{{"rev":"1-a"}}]}}"#
+    );
+    let alone = page(&usual);
+    assert_eq!((seqs(&alone), &alone.unreadable[..]), (vec![11, 13, 14], &[12][..]));
+    assert_eq!(page(&format!(r#"{usual},{{"seq":"9","id":7}}"#)), alone);
+}

@@ -1,0 +1,115 @@
+//! Reads what the changes feed answers. No I/O.
+
+use npmtail_core::names::rev_number;
+use npmtail_core::ports::{Entry, NpmError, Page};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::reader::MAX_REV_BYTES;
+
+#[derive(Deserialize)]
+struct Changes<Row> {
+    results: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    rev: String,
+}
+
+/// The shape that npm sends. A page of these takes one pass.
+#[derive(Deserialize)]
+struct UsualRow {
+    seq: i64,
+    id: String,
+    changes: [Change; 1],
+    #[serde(default)]
+    deleted: bool,
+}
+
+/// Each field is decoded on its own, so that an odd one loses as little as possible.
+#[derive(Deserialize)]
+struct AnyRow<'a> {
+    #[serde(borrow)]
+    seq: &'a RawValue,
+    id: Option<&'a RawValue>,
+    changes: Option<&'a RawValue>,
+    deleted: Option<&'a RawValue>,
+}
+
+pub(crate) fn read_head(body: &[u8]) -> Result<u64, NpmError> {
+    #[derive(Deserialize)]
+    struct Info<'a> {
+        #[serde(borrow)]
+        update_seq: &'a RawValue,
+    }
+    sequence_number(document::<Info>(&String::from_utf8_lossy(body))?.update_seq)
+}
+
+/// Reads the reply to `_changes?since=SINCE&limit=LIMIT`.
+pub fn read_page(body: &[u8], since: u64, limit: usize) -> Result<Page, NpmError> {
+    let mut rows = usual_rows(body).map_or_else(|| any_rows(body), Ok)?;
+    rows.sort_by_key(|row| row.seq);
+    if let Some(highest) = rows.last().map(|row| row.seq).filter(|highest| *highest <= since) {
+        return Err(NpmError::Malformed(format!(
+            "the feed does not advance: asked for entries above {since}, it gave none above {highest}"
+        )));
+    }
+    rows.retain(|row| row.seq > since);
+    rows.truncate(limit);
+    let unreadable = rows.extract_if(.., |row| row.id.is_empty()).map(|row| row.seq).collect();
+    Ok(Page { entries: rows, unreadable })
+}
+
+fn usual_rows(body: &[u8]) -> Option<Vec<Entry>> {
+    let entry = |UsualRow { seq, id, changes, deleted }| {
+        Some(Entry { seq: seq.try_into().ok()?, id, rev: highest_rev(changes), deleted })
+    };
+    document::<Changes<UsualRow>>(str::from_utf8(body).ok()?).ok()?.results.into_iter().map(entry).collect()
+}
+
+/// A row without a readable `id` gets an empty one.
+fn any_rows(body: &[u8]) -> Result<Vec<Entry>, NpmError> {
+    let entry = |row: AnyRow<'_>| {
+        let changes = field::<Vec<&RawValue>>(row.changes).unwrap_or_default();
+        Ok(Entry {
+            seq: sequence_number(row.seq)?,
+            id: field(row.id).unwrap_or_default(),
+            rev: highest_rev(changes.into_iter().filter_map(|change| field(Some(change)))),
+            deleted: field(row.deleted) == Some(true),
+        })
+    };
+    document::<Changes<AnyRow>>(&String::from_utf8_lossy(body))?.results.into_iter().map(entry).collect()
+}
+
+fn highest_rev(changes: impl IntoIterator<Item = Change>) -> Option<String> {
+    let revs = changes.into_iter().map(|change| change.rev).filter(|rev| rev.len() <= MAX_REV_BYTES);
+    revs.max_by(|a, b| rev_number(a).cmp(&rev_number(b)))
+}
+
+fn field<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
+    serde_json::from_str(raw?.get()).ok()
+}
+
+/// The stores hold a sequence number in a signed 64-bit integer.
+fn sequence_number(raw: &RawValue) -> Result<u64, NpmError> {
+    let number = raw.get().trim_matches('"').parse::<i64>().ok().and_then(|number| number.try_into().ok());
+    number.ok_or_else(|| not_a_feed("a sequence number is not a whole number"))
+}
+
+fn document<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, NpmError> {
+    if text.trim_start().starts_with(|first| first != '{') {
+        return Err(not_a_feed("the reply is not a JSON object"));
+    }
+    serde_json::from_str(text).map_err(|error| {
+        if error.is_eof() {
+            NpmError::Unreachable("the body was cut off: its JSON has no end".into())
+        } else {
+            not_a_feed(&error.to_string())
+        }
+    })
+}
+
+fn not_a_feed(problem: &str) -> NpmError {
+    NpmError::Malformed(format!("not an npm changes feed: {problem:.200}"))
+}
