@@ -1,12 +1,13 @@
 //! Reads a packument as it arrives, in bounded memory, whatever a publisher has put in it.
 //!
-//! `scanner` finds the JSON's structure and `text` decodes its strings. `document` and `manifest` say which
-//! values matter and what they mean, and `records` holds the result.
+//! `scanner` finds the JSON's structure, `skipping` passes over what is not wanted and `text` decodes strings.
+//! `document` and `manifest` say which values matter and what they mean, and `records` holds the result.
 
 mod document;
 mod manifest;
 mod records;
 mod scanner;
+mod skipping;
 mod text;
 
 use npmtail_core::packument::{Packument, Selection, Version};

@@ -4,6 +4,7 @@
 //! outside strings, so neither their depth nor their content can matter.
 
 use super::ReadError;
+use super::skipping::{Nesting, closing_quote};
 use super::text::{Carry, Text};
 
 /// A value's type, as its first byte tells it.
@@ -182,10 +183,8 @@ impl<V: Visitor> Scanner<V> {
                 (self.node, self.expect) = (self.visitor.element(array), Expect::FirstElement);
             }
             (Some(_), Kind::String) => self.within = Within::WantedString,
-            (None, Kind::String) => self.within = Within::Skipped(Nesting { depth: 0, in_string: true }),
-            (None, Kind::Object | Kind::Array) => {
-                self.within = Within::Skipped(Nesting { depth: 1, in_string: false })
-            }
+            (None, Kind::String) => self.within = Within::Skipped(Nesting::STRING),
+            (None, Kind::Object | Kind::Array) => self.within = Within::Skipped(Nesting::CONTAINER),
             _ => self.within = Within::Literal,
         }
         true
@@ -224,72 +223,8 @@ impl<V: Visitor> Scanner<V> {
     /// The end of the object that starts at `at`, if it lies in this piece and the visitor's sieve rejects it.
     fn sieved_out(&self, piece: &[u8], at: usize) -> Option<usize> {
         let may_matter = self.visitor.sieve(self.node?)?;
-        let end = Nesting { depth: 1, in_string: false }.end(piece, at + 1, &mut false)?;
+        let mut nesting = Nesting::CONTAINER;
+        let end = nesting.end(piece, at + 1, &mut false)?;
         (!may_matter(&piece[at..end])).then_some(end)
     }
-}
-
-/// `depth` brackets are open. At depth 0 it is a lone string.
-#[derive(Clone, Copy, PartialEq)]
-struct Nesting {
-    depth: u64,
-    in_string: bool,
-}
-
-impl Nesting {
-    /// Moves on through the piece, and returns where the value ends if it does so there.
-    #[inline]
-    fn end(&mut self, piece: &[u8], mut at: usize, mid_escape: &mut bool) -> Option<usize> {
-        while self.in_string || self.depth > 0 {
-            if self.in_string {
-                at = closing_quote(piece, at, mid_escape, &mut false)?;
-                self.in_string = false;
-            } else {
-                match piece.get(at)? {
-                    b'"' => self.in_string = true,
-                    b'{' | b'[' => self.depth += 1,
-                    b'}' | b']' => self.depth -= 1,
-                    _ => {}
-                }
-            }
-            at += 1;
-        }
-        Some(at)
-    }
-}
-
-/// Where the string that `at` lies in ends, if it does so in this piece. Sets `escaped` on meeting a backslash.
-#[inline]
-fn closing_quote(piece: &[u8], mut at: usize, mid_escape: &mut bool, escaped: &mut bool) -> Option<usize> {
-    at += usize::from(std::mem::take(mid_escape));
-    while let Some(rest) = piece.get(at..) {
-        at += quote_or_backslash(rest)?;
-        if piece[at] == b'"' {
-            return Some(at);
-        }
-        *escaped = true;
-        at += 2;
-    }
-    *mid_escape = true;
-    None
-}
-
-/// Most strings end within two words, sooner than a call of `memchr` pays off.
-#[inline]
-fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    // The lowest bit that this sets lies in the first byte that is equal to `byte`.
-    let marks = |word: u64, byte: u8| {
-        let difference = word ^ (ONES * u64::from(byte));
-        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
-    };
-    if let Some(words) = bytes.as_chunks::<8>().0.first_chunk::<2>() {
-        for (offset, word) in [(0, u64::from_le_bytes(words[0])), (8, u64::from_le_bytes(words[1]))] {
-            let found = marks(word, b'"') | marks(word, b'\\');
-            if found != 0 {
-                return Some(offset + found.trailing_zeros() as usize / 8);
-            }
-        }
-    }
-    memchr::memchr2(b'"', b'\\', bytes)
 }
