@@ -8,8 +8,8 @@ export const MEMORY: Readonly<Record<FunctionRole, number>> = {
   auditor: 128,
   stager: 128,
   migrate: 1024,
-  canary: 256,
-  restager: 256,
+  canary: 128,
+  restager: 128,
 };
 
 export const FUNCTION_ROLES = Object.keys(MEMORY) as readonly FunctionRole[];
