@@ -134,9 +134,14 @@ impl Retries {
         self.next() <= now || self.last > now
     }
 
-    /// Only a retry that was due lengthens the wait.
+    /// Only a retry that has waited its time lengthens the wait. `last` is ahead of `now` after a clock step, and
+    /// when another auditor has just retried.
     pub fn after_one(self, now: Timestamp) -> Self {
-        if self.is_due(now) { Self { last: now, count: self.count + 1, ..self } } else { self }
+        if self.next() <= now {
+            Self { last: now, count: self.count + 1, ..self }
+        } else {
+            Self { last: self.last.min(now), ..self }
+        }
     }
 }
 
@@ -172,5 +177,18 @@ impl PackageRecord {
             let same = handled.rev.is_some() && handled.rev == request.rev && handled.seq == request.seq;
             request.is_announced() && handled.floor <= request.floor && (same || supersedes(handled, request))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_retry_dated_before_the_last_one_does_not_lengthen_the_wait() {
+        let given_up = Timestamp::from_millis(0);
+        let (sooner, later) = (given_up + DAY, given_up + DAY + HOUR);
+        let retries = Retries::starting(given_up).after_one(later).after_one(sooner);
+        assert_eq!(retries.next(), sooner + DAY * 2 - HOUR);
     }
 }

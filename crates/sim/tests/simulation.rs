@@ -69,6 +69,7 @@ fn the_seeds_that_found_bugs_pass() {
         (116, "a denied package's unpublish was reported"),
         (158, "changes went unreported once revisions had started again"),
         (201, "a clock that stepped back made a run sweep without end"),
+        (455, "two auditors at once doubled a give-up's wait twice"),
         (5908, "a reset during a new follower's first downtime did not go back far enough"),
         (7935, "a fall that the head had made up moved a hidden entry out of the audit's range"),
     ];
