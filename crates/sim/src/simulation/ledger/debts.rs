@@ -177,6 +177,7 @@ impl Ledger {
             Renumbering::Down | Renumbering::SlightlyDown => Count::RenumberedSlightlyDown,
             Renumbering::Up => Count::RenumberedUp,
         });
+        self.reset_is_owed = true;
         let window_is_unsure =
             kind == Renumbering::SlightlyDown && self.clock_margin() > self.plan.follower.window / 3;
         self.weaken_finders(if window_is_unsure { Renumbering::Down } else { kind }, head);
@@ -185,6 +186,9 @@ impl Ledger {
     /// A reset drops the checkpoints, whether or not the feed was really renumbered.
     pub fn reset_noticed(&mut self) {
         self.count(Count::ResetNoticed);
+        if std::mem::take(&mut self.reset_is_owed) {
+            self.went_back = Some(self.now);
+        }
         self.weaken_finders(Renumbering::FarDown, 0);
     }
 

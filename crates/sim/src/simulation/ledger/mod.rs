@@ -116,6 +116,10 @@ pub struct Ledger {
     workers: Hindrance,
     /// The latest of each kind, with the higher of the heads before and after it.
     renumberings: BTreeMap<Renumbering, (Duration, u64)>,
+    /// The feed has been renumbered since the last reset.
+    reset_is_owed: bool,
+    /// When a reset that was owed last sent the follower back, which can be a day after the renumbering.
+    went_back: Option<Duration>,
     clock_stepped: Option<Duration>,
     /// When each entry was made, in the order shown.
     entries: Vec<Duration>,
@@ -148,6 +152,8 @@ impl Ledger {
             auditor: None,
             workers: Hindrance::default(),
             renumberings: BTreeMap::new(),
+            reset_is_owed: false,
+            went_back: None,
             clock_stepped: None,
             entries: Vec::new(),
             pages_this_run: 0,

@@ -141,8 +141,8 @@ impl Ledger {
     pub fn check_state(&mut self, state: &FollowerState) {
         let period = self.plan.follower.run_period();
         let retained = DAY * 2 + period * 4 + self.clock_margin();
-        let Some(oldest) = self.now.checked_sub(retained).filter(|oldest| self.follower < Some(*oldest))
-        else {
+        let disturbed = self.follower.max(self.went_back);
+        let Some(oldest) = self.now.checked_sub(retained).filter(|oldest| disturbed < Some(*oldest)) else {
             return;
         };
         let recent = self.entries.iter().filter(|made| **made >= oldest).count();
