@@ -6,6 +6,7 @@ mod delivery;
 mod event_kinds;
 mod filters;
 mod hostile;
+mod https;
 mod installed;
 mod lifecycle;
 mod operating;
