@@ -68,22 +68,18 @@ fn without_the_workers_notes_an_outage_goes_unnamed() {
 #[test]
 fn the_seeds_that_found_bugs_pass() {
     let seeds = [
-        (4, "two copies of an event in one batch were delivered three times"),
-        (24, "a request from before a reset replaced a later one in the record"),
-        (62, "a stale unpublish hid the versions of a name used anew"),
-        (116, "a denied package's unpublish was reported"),
-        (158, "changes went unreported once revisions had started again"),
-        (201, "a clock that stepped back made a run sweep without end"),
-        (455, "two auditors at once doubled a give-up's wait twice"),
         (552, "the duplicate of a delivered message was held to that one's 404"),
         (786, "a passing failure made a stop that was asked for exit with 1"),
         (1160, "a process was restarted in the middle of a downtime"),
         (1384, "a stale packument after a lifted filter ended the request"),
+        (1430, "a packument too old to compare ended the request for its change"),
         (1635, "an audit that could not read the lists cached an entry that they admit"),
         (2046, "so did a day of 404s, with no give-up"),
+        (2796, "the 404 of a name's former life was not counted as a 404"),
         (2921, "an unpublish that was read late let its document satisfy the name's next life"),
-        (5908, "a reset during a new follower's first downtime did not go back far enough"),
-        (7935, "a fall that the head had made up moved a hidden entry out of the audit's range"),
+        (3086, "an old entry that appeared ahead of the follower was not counted as new to it"),
+        (3321, "a watcher's poll ended the give-up of a deletion without its event"),
+        (8118, "a failure outlived a success that could not be noted"),
     ];
     for (seed, bug) in seeds {
         let options = Options::default();

@@ -172,6 +172,10 @@ pub async fn tracked<T>(
             Some(detail) => progress.fail_internally(subject, detail, now, patience),
             None => progress.succeed_internally(subject),
         }
+        if group.is_some() && failure.is_none() {
+            // So what all messages share works too, and its own note may not have been stored.
+            progress.succeed_internally("");
+        }
         if group.is_some() {
             progress.succeed(Step::Queue, now, patience);
         }

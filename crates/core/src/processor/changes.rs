@@ -136,7 +136,9 @@ impl<'a> Served<'a> {
 
 /// After a 404: the event, if the feed's last word on the package is that it was deleted.
 pub(super) fn deletion(jobs: &[Job], record: &PackageRecord) -> Option<Event> {
-    let last = jobs.iter().map(|job| &job.request).max_by_key(|request| request.seq)?;
+    // The 404 ends a give-up too, whichever request it answers.
+    let given_up = record.gave_up.iter().map(|old| &old.request);
+    let last = given_up.chain(jobs.iter().map(|job| &job.request)).max_by_key(|request| request.seq)?;
     let is_told = record.handled.as_ref().is_some_and(|handled| {
         (handled.deleted && handled.rev == last.rev)
             || (handled.seq > last.seq && handled.first_seen > last.first_seen)

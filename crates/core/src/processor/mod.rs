@@ -255,12 +255,14 @@ impl Check<'_> {
     }
 
     fn judge<'a>(&self, read: &'a Read, record: &PackageRecord, delivered: Option<Timestamp>) -> Judge<'a> {
+        let baseline = record.baseline.as_ref().filter(|_| self.processor.settings.wanted.changes());
         Judge {
             finding: &read.finding,
             schedule: self.processor.settings.schedule,
             now: self.now(),
             asked: read.asked,
             newest: record.newest(self.now()),
+            baseline: baseline.map(|baseline| baseline.revision(self.now())),
             unpublished: record.unpublished,
             handled: record.handled.as_ref().map(Request::revision),
             floor: self.floor,

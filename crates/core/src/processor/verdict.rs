@@ -1,5 +1,6 @@
 //! What a check means for each request, and for the package's record. No I/O.
 
+use std::cmp::Ordering::{Greater, Less};
 use std::time::Duration;
 
 use crate::filters::Floor;
@@ -49,6 +50,8 @@ pub(super) struct Judge<'a> {
     pub asked: Timestamp,
     /// See [`PackageRecord::newest`].
     pub newest: Revision,
+    /// The last revision that was compared, if changes are wanted.
+    pub baseline: Option<Revision>,
     /// See [`PackageRecord::unpublished`].
     pub unpublished: Option<Timestamp>,
     /// The announcement that was last dealt with.
@@ -72,6 +75,9 @@ impl Judge<'_> {
             Finding::Read(reading) if let Some(at) = self.outdating_unpublish(reading, request) => laggy(
                 format!("the name was used anew after {at}, and revision {expected} of it is not served yet"),
             ),
+            Finding::Read(reading) if request.is_announced() && self.hides_changes(reading.revision()) => {
+                laggy("the packument is older than one that was served before".into())
+            }
             Finding::Read(Reading { unpublished: true, .. }) if request.deleted => None,
             Finding::Read(Reading { rev: Some(served), .. }) if *served >= expected => None,
             Finding::Read(Reading { rev: Some(served), .. }) => {
@@ -86,6 +92,12 @@ impl Judge<'_> {
                 laggy(format!("the packument has no revision to compare with {expected}"))
             }
         }
+    }
+
+    /// After a check that was cut short, a packument can be newer than the baseline and yet too old to compare.
+    fn hides_changes(&self, served: Revision) -> bool {
+        served.order(self.newest) == Some(Less)
+            && self.baseline.is_some_and(|baseline| served.order(baseline) == Some(Greater))
     }
 
     /// The time of the unpublish, if the reading is from no later than that and the name has been used anew.

@@ -130,11 +130,16 @@ impl History {
 pub struct MemoryRecords {
     clock: Arc<dyn Clock>,
     rows: Mutex<BTreeMap<String, History>>,
+    unreadable_once: Mutex<Option<String>>,
 }
 
 impl MemoryRecords {
     pub fn new(clock: Arc<dyn Clock>) -> Self {
-        Self { clock, rows: Mutex::default() }
+        Self { clock, rows: Mutex::default(), unreadable_once: Mutex::default() }
+    }
+
+    pub fn fail_next_read(&self, key: &str) {
+        *locked(&self.unreadable_once) = Some(key.to_owned());
     }
 
     /// Every key with its body.
@@ -147,6 +152,9 @@ impl MemoryRecords {
 #[async_trait]
 impl Records for MemoryRecords {
     async fn get(&self, key: &str) -> PortResult<Option<Stored>> {
+        if locked(&self.unreadable_once).take_if(|unreadable| unreadable == key).is_some() {
+            return Err(PortError::Transient("throttled".into()));
+        }
         Ok(locked(&self.rows).get(key).and_then(|row| row.current.stored.clone()))
     }
 

@@ -26,6 +26,13 @@ impl FakeNpm {
         self.keep_stale(name, true);
     }
 
+    /// As `freeze`, at the revision before the newest, even if the newest has been served.
+    pub fn fall_behind(&self, name: &str) {
+        let mut model = self.model();
+        let rev = model.latest(name) - 1;
+        model.stale.insert(name.to_owned(), Stale { rev, cached: false });
+    }
+
     fn keep_stale(&self, name: &str, cached: bool) {
         let mut model = self.model();
         let rev = model.latest(name);

@@ -203,3 +203,33 @@ async fn changes_go_on_after_a_packument_from_the_future() {
     rig.npm.deprecate("widget", "1", "no");
     assert_eq!(next_events(&rig).await, ["widget@1 version.deprecated"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_packument_too_old_to_compare_does_not_end_the_request_for_its_change() {
+    let rig = with_widget().await;
+    rig.npm.deprecate("widget", "1", "no");
+    rig.poll().await;
+    rig.npm.hold_entry("widget");
+    rig.npm.publish("widget", "3");
+    rig.spy.sink.fail_after(0, outage());
+    rig.drain().await;
+    rig.spy.sink.heal();
+    rig.npm.fall_behind("widget");
+    assert_eq!(next_events(&rig).await, NOTHING);
+    rig.npm.thaw("widget");
+    rig.wait(HOUR * 2).await;
+    assert_eq!(next_events(&rig).await, ["widget@3", "widget@1 version.deprecated"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_check_that_ends_the_give_up_of_a_deletion_reports_it() {
+    let rig = wanting_all().await;
+    rig.npm.freeze("widget");
+    rig.npm.delete_package("widget");
+    rig.follow(DAY * 2).await;
+    rig.npm.thaw("widget");
+    for expected in [&["widget package.deleted"][..], &NOTHING] {
+        rig.operator().recheck(&["widget"], &[]).await.unwrap();
+        assert_eq!(next_events(&rig).await, expected);
+    }
+}

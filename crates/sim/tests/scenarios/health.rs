@@ -96,6 +96,26 @@ async fn each_step_after_the_fetch_is_named_when_it_fails() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_delivery_shows_that_the_lists_can_be_read_again_even_if_that_could_not_be_noted() {
+    let rig = Rig::started().await;
+    let invoke = async || {
+        let messages = rig.spy.receive(10, HOUR).await.unwrap();
+        rig.processor().run_batch(messages, &rig.within(MINUTE), MINUTE).await;
+    };
+    rig.npm.publish("widget", "1.0.0");
+    rig.poll().await;
+    rig.policy.set_unreadable(true);
+    while causes(&rig).await != [Cause::Internal] {
+        assert!(rig.clock.monotonic() < MINUTE * 10);
+        invoke().await;
+    }
+    rig.policy.set_unreadable(false);
+    rig.records.fail_next_read("health:requests");
+    invoke().await;
+    assert_eq!((rig.emitted().len(), causes(&rig).await), (1, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn events_that_wait_for_a_webhook_which_the_run_lacks_are_named() {
     let mut rig = Rig::started().await;
     rig.posts = true;

@@ -171,7 +171,8 @@ impl Ledger {
             }
         }
         self.count(Count::EntriesShown);
-        self.entries.push(made);
+        // One that appears ahead of the follower is new to it, however late.
+        self.entries.push(if seq > position { now } else { made });
         self.trace(format_args!("npm: the feed shows {name}, {lateness:?} late, for {finder:?} to find"));
         let mut replaces_unread = false;
         for debt in &mut self.account(name).debts {

@@ -120,15 +120,15 @@ impl Wire {
         let revision = package.revision(served.rev);
         let is_stale = served.rev < package.latest();
         let lacks_rev = revision.is_some_and(|revision| package.served_rev(revision).is_none());
-        if revision.is_none() {
-            ledger.served_not_found(name);
-        }
         // A request from before a name was used anew waits for a revision that will not come.
         let was_reused = revision.is_some_and(|revision| revision.shown < revision.number);
         if is_stale || lacks_rev || was_reused {
             ledger.npm_hinders(Scope::Package(name), Duration::ZERO);
         }
         let reply = npm.reply(&self.world.npm, name, &served, query);
+        if matches!(reply, Err(NpmError::NotFound)) {
+            ledger.served_not_found(name);
+        }
         let is_unchanged = reply.as_ref().is_ok_and(|reply| reply.packument.is_none());
         ledger.trace(format_args!(
             "the registry serves revision {} of {name}, 304: {is_unchanged}",
