@@ -54,7 +54,7 @@ enum Part {
 #[command(name = "scripts/bench.sh", bin_name = "scripts/bench.sh")]
 pub struct Options {
     parts: Vec<Part>,
-    /// Runs of each side-by-side measurement; the one with the median CPU time is shown
+    /// Runs of each side-by-side or short measurement; the one with the median CPU time is shown
     #[arg(long, default_value = "3", value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
     /// Packuments, one a line and gzipped, or their folder [default: a generated workload]

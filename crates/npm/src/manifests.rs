@@ -38,15 +38,20 @@ pub(crate) async fn read_packument(
     let bytes = spool.inflated_bytes()?;
     let _room = room::for_reading(bytes).await?;
     let (mut reader, mut tail_start) = (PackumentReader::new(selection), 0);
-    let mut tail = VecDeque::with_capacity(TAIL_BYTES.min(bytes as usize));
+    let mut tail = VecDeque::new();
     let take = |piece: &[u8]| {
-        if !reader.has_passed_versions() {
+        let may_hold_versions = !reader.has_passed_versions();
+        reader.push(piece)?;
+        if !reader.may_need_manifests() {
+            tail_start += piece.len();
+        } else if may_hold_versions {
             let excess = (tail.len() + piece.len()).saturating_sub(TAIL_BYTES);
             tail.drain(..excess);
+            tail.reserve(TAIL_BYTES.min(bytes as usize).saturating_sub(tail.len()));
             tail.extend(piece);
             tail_start += excess;
         }
-        Ok(reader.push(piece)?)
+        Ok(())
     };
     spool.inflate(limits.packument_bytes, take).await?;
     let kept = Kept { tail: tail.into(), tail_start, spool: Arc::new(Mutex::new(spool)), selection, _room };
@@ -72,7 +77,7 @@ impl Manifests for Kept {
 }
 
 fn from_spool(spool: &mut Spool, places: &[Range<u32>], selection: Selection) -> io::Result<Vec<Version>> {
-    let (mut text, mut position) = (spool.text()?, 0);
+    let (mut text, mut position) = (spool.text(TAIL_BYTES)?, 0);
     let read = |at: &Range<u32>| {
         text.seek_relative(i64::from(at.start) - position)?;
         let mut manifest = (&mut text).take(at.len() as u64);

@@ -7,7 +7,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 /// Small ones have a share of their own, so that they never wait behind a large one.
 const SMALL_BYTES: u64 = 4_000_000;
 const SMALL_SHARE: u32 = 32_000_000;
-const LARGE_SHARE: u32 = 200_000_000;
+const LARGE_SHARE: u32 = 128_000_000;
 /// For replies as they were sent. It lies above the limit on one reply.
 const DISK_SHARE: u32 = 600_000_000;
 

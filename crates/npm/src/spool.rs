@@ -89,10 +89,10 @@ impl Spool {
         }
     }
 
-    /// The text, to seek in. The first call inflates it into a temporary file, and so blocks.
-    pub(crate) fn text(&mut self) -> io::Result<BufReader<&mut SpooledTempFile>> {
+    /// The text, to seek in. The first call inflates it, into a temporary file if it is over `in_memory` bytes.
+    pub(crate) fn text(&mut self, in_memory: usize) -> io::Result<BufReader<&mut SpooledTempFile>> {
         if self.is_gzip {
-            let mut plain = SpooledTempFile::new(0);
+            let mut plain = SpooledTempFile::new(in_memory);
             io::copy(&mut BufReader::with_capacity(4 * PIECE_BYTES, self.inflated()?), &mut plain)?;
             (self.file, self.is_gzip) = (plain, false);
         }

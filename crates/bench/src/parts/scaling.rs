@@ -7,7 +7,7 @@ use super::backlog::{catch_up, fresh_npm};
 use super::compare::GIANTS;
 use super::follower::{Due, History};
 use crate::Options;
-use crate::measure::{Local, Usage};
+use crate::measure::{Local, Usage, median};
 use crate::table::{self, whole};
 use crate::workload::{Shape, version};
 
@@ -46,11 +46,11 @@ fn backlog(options: &Options, size: usize) -> Result<Usage> {
 }
 
 fn new_versions(options: &Options, size: usize) -> Result<Usage> {
-    one_package(options, size, 0)
+    median(options.runs, || one_package(options, size, 0))
 }
 
 fn known_versions(options: &Options, size: usize) -> Result<Usage> {
-    one_package(options, size, size - 1)
+    median(options.runs, || one_package(options, size, size - 1))
 }
 
 fn one_package(options: &Options, versions: usize, known: usize) -> Result<Usage> {

@@ -75,6 +75,12 @@ impl PackumentReader {
         self.scanner.visitor().has_passed_versions
     }
 
+    /// False while only constructs are wanted and there is no sign of one, as for nearly every package.
+    pub(crate) fn may_need_manifests(&self) -> bool {
+        self.constructs.as_ref().is_none_or(Sieve::has_found)
+            || self.deprecations.as_ref().is_some_and(Sieve::has_found)
+    }
+
     pub fn finish(self) -> Result<Outline, ReadError> {
         let mut outline = self.scanner.finish()?.into_outline()?;
         for listed in &mut outline.versions {

@@ -48,11 +48,14 @@ impl Sieve {
         }
     }
 
+    pub(super) fn has_found(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+
     /// It can be true because of a neighbour, and is never false wrongly.
     pub(super) fn may_hold(&self, at: &Range<u32>) -> bool {
         let is_set =
             |block: usize| self.blocks.get(block / 64).is_some_and(|bits| bits >> (block % 64) & 1 == 1);
-        !self.blocks.is_empty()
-            && (at.start as usize / BLOCK_BYTES..=at.end as usize / BLOCK_BYTES).any(is_set)
+        self.has_found() && (at.start as usize / BLOCK_BYTES..=at.end as usize / BLOCK_BYTES).any(is_set)
     }
 }
