@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use npmtail_core::deadline::CancellationToken;
-use npmtail_core::log::{Destination, Format, Forward, Place};
+use npmtail_core::log::{CursorStore, Destination, Format, Forward};
 use npmtail_core::ports::{PortResult, Sink};
-use npmtail_local::{OutputFile, SqlitePlace, StreamSink, real_path};
+use npmtail_local::{OutputFile, SqliteCursorStore, StreamSink, real_path};
 
 use crate::args::Format as LineFormat;
 use crate::{signals, terminal};
@@ -36,30 +36,30 @@ pub struct Output {
 }
 
 impl Output {
-    /// Cancels `closed` when the reader of stdout goes away. A file is exactly once only with a `place`.
+    /// Cancels `closed` when the reader of stdout goes away. A file is exactly once only with a `cursor_store`.
     pub async fn open(
         path: Option<&Path>,
         format: LineFormat,
-        place: Option<Arc<SqlitePlace>>,
+        cursor_store: Option<Arc<SqliteCursorStore>>,
         closed: CancellationToken,
     ) -> Result<Self> {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
             signals::stop_when_stdout_closes(closed);
             // Not `io::stdout()`, whose buffer would hide what was really written.
             let stdout = File::from(io::stdout().as_fd().try_clone_to_owned().context("cannot use stdout")?);
-            return Ok(Self::stream(stdout, Path::new("stdout"), format, place));
+            return Ok(Self::stream(stdout, Path::new("stdout"), format, cursor_store));
         };
         let cannot_open = || format!("cannot open --output {}", path.display());
         if path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
             let device = File::options().append(true).open(path).with_context(cannot_open)?;
-            return Ok(Self::stream(device, path, format, place));
+            return Ok(Self::stream(device, path, format, cursor_store));
         }
-        let Some(place) = place else {
+        let Some(cursor_store) = cursor_store else {
             let file = Appending(path.to_owned());
             file.open().with_context(cannot_open)?;
             return Ok(Self::forward(StreamSink::new(file, path, format.on(false)), None));
         };
-        let file = Arc::new(OutputFile::open(path, place, format.on(false)).await?);
+        let file = Arc::new(OutputFile::open(path, cursor_store, format.on(false)).await?);
         Ok(Self { destination: file.clone(), sink: file.clone(), file: Some(file) })
     }
 
@@ -69,18 +69,24 @@ impl Output {
         file.reopen().await
     }
 
-    fn stream(file: File, label: &Path, format: LineFormat, place: Option<Arc<SqlitePlace>>) -> Self {
+    fn stream(
+        file: File,
+        label: &Path,
+        format: LineFormat,
+        cursor_store: Option<Arc<SqliteCursorStore>>,
+    ) -> Self {
         let stream = if file.is_terminal() {
             StreamSink::new(AboveStatus(file), label, format.on(true))
         } else {
             StreamSink::new(file, label, format.on(false))
         };
-        Self::forward(stream, place)
+        Self::forward(stream, cursor_store)
     }
 
-    fn forward(stream: StreamSink, place: Option<Arc<SqlitePlace>>) -> Self {
-        let (stream, place) = (Arc::new(stream), place.map(|place| -> Arc<dyn Place> { place }));
-        Self { destination: Arc::new(Forward::new(stream.clone(), place)), sink: stream, file: None }
+    fn forward(stream: StreamSink, cursor_store: Option<Arc<SqliteCursorStore>>) -> Self {
+        let (stream, cursor_store) =
+            (Arc::new(stream), cursor_store.map(|cursor_store| -> Arc<dyn CursorStore> { cursor_store }));
+        Self { destination: Arc::new(Forward::new(stream.clone(), cursor_store)), sink: stream, file: None }
     }
 }
 

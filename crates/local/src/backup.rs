@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use npmtail_core::log::{Held, Snapshot};
+use npmtail_core::log::{Bounds, Snapshot};
 use npmtail_core::ports::{Clock, PortError, PortResult};
 use npmtail_runtime::SystemClock;
 use rusqlite::Connection;
@@ -87,8 +87,8 @@ fn put_in_place(copy: NamedTempFile, target: &Path) -> io::Result<()> {
     File::open(target.parent().unwrap_or(target))?.sync_all()
 }
 
-fn held_by(state: &Path) -> Option<Held> {
-    Tables { sql: &schema::open_to_read(state).ok()?, path: state }.held().ok()
+fn held_by(state: &Path) -> Option<Bounds> {
+    Tables { sql: &schema::open_to_read(state).ok()?, path: state }.bounds().ok()
 }
 
 /// The state's name is never free meanwhile, or a follower that started after a crash would begin a new one.

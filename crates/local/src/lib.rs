@@ -18,7 +18,7 @@ mod stream;
 pub use backup::{backup, restore};
 pub use counters::Counters;
 pub use list_files::{PolicyFiles, WatchFiles};
-pub use log::{SqliteLog, SqlitePlace};
+pub use log::{SqliteCursorStore, SqliteLog};
 pub use output::OutputFile;
 pub use queue::{Channel, QueueLimits, SqliteQueue};
 pub use staging::StageDir;

@@ -15,7 +15,7 @@ use crate::{State, schema};
 /// SQLite's integers are signed, so the top half of the range is stored as negative numbers.
 const UNSIGNED_HALF: u64 = 1 << 63;
 
-fn read_place(sql: &Connection, path: &Path) -> JobResult<Option<(FeedCursor, i64)>> {
+fn read_cursor(sql: &Connection, path: &Path) -> JobResult<Option<(FeedCursor, i64)>> {
     let row = sql
         .query_row("SELECT place, tag FROM follower", [], |row| Ok((row.get::<_, String>(0)?, row.get(1)?)));
     let Some((json, tag)) = row.optional()? else { return Ok(None) };
@@ -40,7 +40,7 @@ impl FollowerStore for State {
     async fn load(&self) -> PortResult<Option<(FollowerState, String)>> {
         let path = self.database.path.clone();
         let load = move |sql: &Connection| {
-            let Some((cursor, tag)) = read_place(sql, &path)? else { return Ok(None) };
+            let Some((cursor, tag)) = read_cursor(sql, &path)? else { return Ok(None) };
             let mut rows = sql.prepare_cached("SELECT seq, hash FROM receipts")?;
             let rows = rows.query_map([], |row| {
                 Ok(Receipt { seq: row.get::<_, i64>(0)?.cast_unsigned(), hash: row.get(1)? })
@@ -52,7 +52,7 @@ impl FollowerStore for State {
 
     async fn load_cursor(&self) -> PortResult<Option<FeedCursor>> {
         let path = self.database.path.clone();
-        self.database.read(move |sql| Ok(read_place(sql, &path)?.map(|(cursor, _)| cursor))).await
+        self.database.read(move |sql| Ok(read_cursor(sql, &path)?.map(|(cursor, _)| cursor))).await
     }
 
     async fn save(&self, state: &FollowerState, tag: Option<&str>) -> PortResult<Saved> {

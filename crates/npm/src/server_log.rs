@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use npmtail_core::log::{EventLog, Held, LogError, Logged, Page, Query, Start};
+use npmtail_core::log::{Bounds, EventLog, LogError, Logged, Page, Query, Start};
 use npmtail_core::ports::{NoMetrics, PortError};
 use npmtail_core::text::cut;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
@@ -91,7 +91,7 @@ impl ServerLog {
         let answered = format!("{server} answered {status}. {}", cut(&error, 500)).trim().to_owned();
         Err(match status {
             StatusCode::GONE if !error.is_empty() => {
-                LogError::Gone { message: error, held: Held { log, oldest, newest, ..Held::default() } }
+                LogError::Gone { message: error, held: Bounds { log, oldest, newest, ..Bounds::default() } }
             }
             StatusCode::UNAUTHORIZED => {
                 PortError::Fatal(format!("{server} answered {status}; set NPMTAIL_TOKEN to its token")).into()

@@ -3,7 +3,7 @@
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use npmtail_core::log::{Held, LogError};
+use npmtail_core::log::{Bounds, LogError};
 use npmtail_core::operate::OperateError;
 use npmtail_core::ports::PortError;
 use npmtail_core::text::json_line;
@@ -22,7 +22,7 @@ pub(crate) struct Refusal {
     status: StatusCode,
     error: String,
     #[serde(flatten)]
-    held: Option<Box<Held>>,
+    held: Option<Box<Bounds>>,
 }
 
 impl Refusal {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use npmtail_core::log::{EventLog, Held, LogError, Logged, Page, Query, Start};
+use npmtail_core::log::{Bounds, EventLog, LogError, Logged, Page, Query, Start};
 use npmtail_core::ports::Clock;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, broadcast};
 
@@ -61,7 +61,7 @@ impl Tail {
             page.log
         );
         let held =
-            Held { log: page.log, oldest: oldest.map(|event| event.offset), newest, ..Held::default() };
+            Bounds { log: page.log, oldest: oldest.map(|event| event.offset), newest, ..Bounds::default() };
         Err(LogError::Gone { message, held })
     }
 

@@ -7,11 +7,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use npmtail_core::event::{Body, Delivery, Event};
 use npmtail_core::health::Health;
-use npmtail_core::log::{Cursor, FOLLOW, Place};
+use npmtail_core::log::{Cursor, CursorStore, FOLLOW};
 use npmtail_core::operate::{Explanation, OperateError, Status};
 use npmtail_core::ports::{Clock, PortResult};
 use npmtail_core::time::DAY;
-use npmtail_local::{SqlitePlace, State};
+use npmtail_local::{SqliteCursorStore, State};
 use npmtail_runtime::SystemClock;
 use npmtail_server::{Access, Activity, Limits, Measurements, Server, Serving, Source};
 use serde_json::Value;
@@ -191,7 +191,7 @@ async fn a_pruned_offset_is_gone_on_both_routes() {
     let rig = Rig::new(Limits::default()).await;
     rig.append(1..=3, 0).await;
     let at_end = Cursor { log: rig.state.log().status().await.unwrap().held.log, offset: 3 };
-    SqlitePlace::claim(&rig.state, FOLLOW).unwrap().save(&at_end).await.unwrap();
+    SqliteCursorStore::claim(&rig.state, FOLLOW).unwrap().save(&at_end).await.unwrap();
     rig.state.log().prune(SystemClock.now() + DAY).await.unwrap();
     rig.append(4..=5, 0).await;
     for route in ["/events", "/events/stream"] {

@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use npmtail_core::event::{Delivery, Event};
-use npmtail_core::log::{Cursor, FOLLOW, Place};
+use npmtail_core::log::{Cursor, CursorStore, FOLLOW};
 use npmtail_core::packument::Version;
 use npmtail_core::signals::compare;
-use npmtail_local::SqlitePlace;
+use npmtail_local::SqliteCursorStore;
 
 use super::backlog::fresh_npm;
 use crate::measure::{Local, Usage, timed_lines};
@@ -54,7 +54,7 @@ pub fn run(options: &Options) -> Result<()> {
         }
         // Else the follower would begin by printing them all.
         let end = Cursor { log: state.log().status().await?.held.log, offset: count as u64 };
-        Ok(SqlitePlace::claim(state, FOLLOW)?.save(&end).await?)
+        Ok(SqliteCursorStore::claim(state, FOLLOW)?.save(&end).await?)
     })?;
     let state = local.path("state.db");
     let events = |arguments: &[&str], expected: usize| -> Result<Usage> {

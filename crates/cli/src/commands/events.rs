@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use npmtail_core::deadline::{CancellationToken, Deadline};
 use npmtail_core::log::{Consumer, EventLog, Filter, LogError, Query, Start};
 use npmtail_core::ports::{PortError, WatchList};
-use npmtail_local::{Access, OutputFile, SqlitePlace, State, WatchFiles};
+use npmtail_local::{Access, OutputFile, SqliteCursorStore, State, WatchFiles};
 use npmtail_npm::ServerLog;
 use npmtail_runtime::SystemClock;
 
@@ -16,10 +16,10 @@ use crate::output::{Output, refuse_inputs};
 use crate::signals::{self, Hangups};
 use crate::{follow, terminal, urls};
 
-/// The log, and the state that holds it or the consumer's place in it.
+/// The log, and the state that holds it or the consumer's cursor in it.
 struct Source {
     log: Arc<dyn EventLog>,
-    place: Option<SqlitePlace>,
+    cursor_store: Option<SqliteCursorStore>,
     state: Option<Arc<State>>,
 }
 
@@ -51,9 +51,10 @@ async fn of_state(args: &EventsArgs) -> Result<Source> {
     {
         bail!("the follower writes to {}; give --output (or NPMTAIL_OUTPUT) another file", path.display());
     }
-    let place = args.consumer.as_deref().map(|name| SqlitePlace::claim(&state, name)).transpose()?;
-    let log = if place.is_some() { Arc::new(state.log().unsynced()) } else { state.log() };
-    Ok(Source { log, place, state: Some(state) })
+    let cursor_store =
+        args.consumer.as_deref().map(|name| SqliteCursorStore::claim(&state, name)).transpose()?;
+    let log = if cursor_store.is_some() { Arc::new(state.log().unsynced()) } else { state.log() };
+    Ok(Source { log, cursor_store, state: Some(state) })
 }
 
 fn open_state(path: &Path) -> Result<Arc<State>> {
@@ -68,12 +69,12 @@ fn of_server(args: &EventsArgs, url: &str) -> Result<Source> {
     let log = Arc::new(ServerLog::new(&urls::parse("--server", url)?, token.as_deref())?);
     let Some(name) = &args.consumer else {
         refuse_inputs(args.output.as_deref(), &args.state, &args.watch)?;
-        return Ok(Source { log, place: None, state: None });
+        return Ok(Source { log, cursor_store: None, state: None });
     };
     let file = cursor_file(args, name);
     refuse_inputs(args.output.as_deref(), &file, args.watch.iter().chain([&args.state]))?;
-    let (place, state) = SqlitePlace::in_own_file(&file, name)?;
-    Ok(Source { log, place: Some(place), state: Some(Arc::new(state)) })
+    let (cursor_store, state) = SqliteCursorStore::in_own_file(&file, name)?;
+    Ok(Source { log, cursor_store: Some(cursor_store), state: Some(Arc::new(state)) })
 }
 
 fn cursor_file(args: &EventsArgs, consumer: &str) -> PathBuf {
@@ -85,8 +86,8 @@ async fn consume(args: &EventsArgs, source: Source, stop: &Deadline, hangups: Ha
     let watch_files = watch_files.transpose().map_err(|error| anyhow!(error))?.map(Arc::new);
     let webhook = args.webhook.as_deref().map(|url| follow::webhook(url, args.webhook_format)).transpose()?;
     let start = args.after.map(Start::After).or(args.from.map(Start::From)).unwrap_or_default();
-    let cursor = match &source.place {
-        Some(place) => place.load().await?,
+    let cursor = match &source.cursor_store {
+        Some(cursor_store) => cursor_store.load().await?,
         None => None,
     };
     if let Some(cursor) = cursor.as_ref().filter(|_| start != Start::Oldest) {
@@ -95,7 +96,8 @@ async fn consume(args: &EventsArgs, source: Source, stop: &Deadline, hangups: Ha
     }
     let (ended, finish) = (CancellationToken::new(), CancellationToken::new());
     let output =
-        Output::open(args.output.as_deref(), args.format, source.place.map(Arc::new), ended.clone()).await?;
+        Output::open(args.output.as_deref(), args.format, source.cursor_store.map(Arc::new), ended.clone())
+            .await?;
     let consumer = Consumer {
         log: source.log,
         query: Query {
@@ -128,16 +130,16 @@ async fn consume(args: &EventsArgs, source: Source, stop: &Deadline, hangups: Ha
 }
 
 async fn drop_consumer(args: &EventsArgs, name: &str) -> Result<()> {
-    let (place, state) = if args.server.is_some() {
+    let (cursor_store, state) = if args.server.is_some() {
         let file = cursor_file(args, name);
         file.metadata().with_context(|| format!("the consumer {name} has no place in {}", file.display()))?;
-        let (place, state) = SqlitePlace::in_own_file(&file, name)?;
-        (place, Arc::new(state))
+        let (cursor_store, state) = SqliteCursorStore::in_own_file(&file, name)?;
+        (cursor_store, Arc::new(state))
     } else {
         let state = open_state(&args.state)?;
-        (SqlitePlace::claim(&state, name)?, state)
+        (SqliteCursorStore::claim(&state, name)?, state)
     };
-    let removed = place.remove().await;
+    let removed = cursor_store.remove().await;
     state.close().await;
     terminal::say(&format!("Dropped the consumer {name}, which had reached offset {}.", removed?.offset));
     Ok(())

@@ -8,7 +8,7 @@ use npmtail_core::deadline::{CancellationToken, Deadline};
 use npmtail_core::log::{Consumer, Cursor, FOLLOW, Filter, LogError, Query};
 use npmtail_core::ports::{Clock, PortError, PortResult, Sink};
 use npmtail_core::time::MINUTE;
-use npmtail_local::{SqliteLog, SqlitePlace, State};
+use npmtail_local::{SqliteCursorStore, SqliteLog, State};
 use npmtail_runtime::SystemClock;
 
 use crate::args::FollowArgs;
@@ -30,9 +30,9 @@ impl OwnOutput {
     pub async fn open(args: &FollowArgs, state: &State, ended: CancellationToken) -> Result<Self> {
         let (path, lists) = (args.output.as_deref(), args.deny_list.iter().chain(&args.license_list));
         refuse_inputs(path, &args.state, lists.chain(&args.watch))?;
-        let place = Arc::new(SqlitePlace::claim(state, FOLLOW)?);
-        let cursor = place.load().await?;
-        let output = Output::open(path, args.format, Some(place), ended.clone()).await?;
+        let cursor_store = Arc::new(SqliteCursorStore::claim(state, FOLLOW)?);
+        let cursor = cursor_store.load().await?;
+        let output = Output::open(path, args.format, Some(cursor_store), ended.clone()).await?;
         Ok(Self { output, log: state.log(), cursor, keep: args.keep, ended })
     }
 

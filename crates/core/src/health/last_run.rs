@@ -33,7 +33,9 @@ impl Deployment {
     ) -> PortResult<BTreeMap<String, String>> {
         let is_given = |option: &String| options.get(option).is_some_and(|value| !value.is_empty());
         let release = |progress: &mut Progress| {
-            progress.failing.retain(|step, failures| *step != Step::Held || !is_given(&failures.detail));
+            progress
+                .failing
+                .retain(|step, failures| *step != Step::LacksOption || !is_given(&failures.detail));
         };
         Loaded::load(&*self.records, Lane::Outbox.key()).await?.update(release).await?;
         let mut run = self.last_run().await?;

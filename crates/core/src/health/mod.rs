@@ -135,7 +135,7 @@ impl Deployment {
             let (depth, now) = (self.depth(lane).await?, self.clock.now());
             let note = |progress: &mut Progress| match depth {
                 Depth { ready: 0, waiting: 0, .. } => {
-                    progress.failing.retain(|step, _| !matches!(step, Step::Queue | Step::Held));
+                    progress.failing.retain(|step, _| !matches!(step, Step::Queue | Step::LacksOption));
                 }
                 Depth { ready: 1.., .. } if !progress.failing.contains_key(&Step::Queue) => {
                     progress.fail(Step::Queue, "no worker takes them", now, tracker::PATIENCE);

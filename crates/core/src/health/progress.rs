@@ -26,7 +26,8 @@ pub(super) enum Step {
     Content,
     Webhook,
     /// Fails when events wait for an option that the run lacks, which is the detail.
-    Held,
+    #[serde(rename = "held")]
+    LacksOption,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,7 +100,9 @@ impl Progress {
         let failures = self.failing.entry(step).or_insert_with(|| Failures::starting(now));
         failures.add(detail, now, patience);
         let wait = match (step, failures.count) {
-            (Step::Queue | Step::Held, _) | (Step::Fetch | Step::Webhook, MANY) => Some(Duration::ZERO),
+            (Step::Queue | Step::LacksOption, _) | (Step::Fetch | Step::Webhook, MANY) => {
+                Some(Duration::ZERO)
+            }
             (Step::Fetch | Step::Webhook, 2..) => Some(patience),
             // A monorepo's packages can all be stale at once, until the recheck that follows the cache's life.
             (Step::Content, MANY) => Some(patience * 4),

@@ -128,8 +128,8 @@ impl Facts {
                 Step::Fetch => (source, format!("every {item} request has failed")),
                 Step::Content => (source, format!("the registry has had no new {item} that was announced")),
                 Step::Webhook => (Cause::Webhook, "every webhook post has failed".into()),
-                Step::Queue | Step::Held if age <= max_silence || queued == 0 => continue,
-                Step::Held => (Cause::Queue, "events in the outbox have lacked an option".into()),
+                Step::Queue | Step::LacksOption if age <= max_silence || queued == 0 => continue,
+                Step::LacksOption => (Cause::Queue, "events in the outbox have lacked an option".into()),
                 Step::Queue if *lane == Lane::Requests && self.paused_until.is_some() => continue,
                 Step::Queue => (Cause::Queue, format!("the {queue}, which holds {queued}, has stood still")),
             };

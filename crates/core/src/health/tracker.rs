@@ -136,8 +136,8 @@ impl Tracker {
     }
 
     /// An event waits for an `option` that this run lacks.
-    pub(crate) async fn held(&self, option: &str) {
-        self.note(|progress, now, patience| progress.fail(Step::Held, option, now, patience)).await;
+    pub(crate) async fn lacks_option(&self, option: &str) {
+        self.note(|progress, now, patience| progress.fail(Step::LacksOption, option, now, patience)).await;
     }
 
     /// Never ends.

@@ -4,7 +4,7 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Cursor, Destination, EventLog, Held, LogError, Logged, Page, Query, Start};
+use super::{Bounds, Cursor, Destination, EventLog, LogError, Logged, Page, Query, Start};
 use crate::deadline::{CancellationToken, Deadline};
 use crate::ports::{Clock, PortError, PortResult, WatchList, Webhook};
 use crate::text::printable;
@@ -67,7 +67,7 @@ impl Consumer {
         if let Some(Cursor { offset, .. }) = self.cursor.as_ref().filter(|cursor| cursor.log != page.log) {
             let message =
                 format!("offset {offset} is from another log, or from before a restore of this one");
-            return Err(LogError::Gone { message, held: Held { log: page.log, ..Held::default() } });
+            return Err(LogError::Gone { message, held: Bounds { log: page.log, ..Bounds::default() } });
         }
         if let Some(list) = &self.watch_list {
             for logged in &mut page.events {

@@ -1,19 +1,19 @@
 //! The event log: each event once, under an offset given at commit, so that none appears behind a reader.
 
 mod append;
+mod bounds;
 mod consumer;
 mod filter;
-mod held;
 mod output;
 mod paging;
 
 use async_trait::async_trait;
 
 pub use append::{Append, LogAhead};
+pub use bounds::{Bounds, ConsumerStatus, LogStatus};
 pub use consumer::Consumer;
 pub use filter::{Filter, Names};
-pub use held::{ConsumerStatus, Held, LogStatus};
-pub use output::{Destination, Format, Forward, Output, Place};
+pub use output::{CursorStore, Destination, Format, Forward, Output};
 pub use paging::{Row, Snapshot, prunable, read_page, status};
 
 use crate::event::{Event, EventKind, WatchedBy};
@@ -124,7 +124,7 @@ fn unreadable(offset: u64, error: &dyn std::fmt::Display) -> PortError {
 pub enum LogError {
     /// Going on from there would skip events.
     #[error("{message}")]
-    Gone { message: String, held: Held },
+    Gone { message: String, held: Bounds },
     #[error(transparent)]
     Port(#[from] PortError),
 }

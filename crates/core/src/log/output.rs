@@ -1,4 +1,4 @@
-//! Where a consumer's events go, and where its place is kept.
+//! Where a consumer's events go, and where its cursor is kept.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +11,7 @@ use crate::ports::{Handover, PortResult};
 
 #[async_trait]
 pub trait Destination: Send + Sync {
-    /// Writes the events in order, and only then keeps `next` as the consumer's place. After a transient
+    /// Writes the events in order, and only then keeps `next` as the consumer's cursor. After a transient
     /// error it is called again with the same.
     async fn take(&self, events: &[Logged], next: &Cursor) -> PortResult<()>;
 }
@@ -24,20 +24,20 @@ pub trait Output: Send + Sync {
 }
 
 #[async_trait]
-pub trait Place: Send + Sync {
+pub trait CursorStore: Send + Sync {
     async fn save(&self, cursor: &Cursor) -> PortResult<()>;
 }
 
-/// At least once: a crash between the output and the place repeats that page.
+/// At least once: a crash between the output and the cursor repeats that page.
 pub struct Forward {
     output: Arc<dyn Output>,
-    place: Option<Arc<dyn Place>>,
+    cursor_store: Option<Arc<dyn CursorStore>>,
     written: AtomicU64,
 }
 
 impl Forward {
-    pub fn new(output: Arc<dyn Output>, place: Option<Arc<dyn Place>>) -> Self {
-        Self { output, place, written: AtomicU64::new(0) }
+    pub fn new(output: Arc<dyn Output>, cursor_store: Option<Arc<dyn CursorStore>>) -> Self {
+        Self { output, cursor_store, written: AtomicU64::new(0) }
     }
 }
 
@@ -51,8 +51,8 @@ impl Destination for Forward {
         let last = events[..count].last().map(|event| event.offset);
         self.written.store(last.unwrap_or(written), Ordering::Relaxed);
         let reached = if count == events.len() { Some(next.offset) } else { last };
-        if let (Some(place), Some(offset)) = (&self.place, reached) {
-            place.save(&Cursor { log: next.log.clone(), offset }).await?;
+        if let (Some(cursor_store), Some(offset)) = (&self.cursor_store, reached) {
+            cursor_store.save(&Cursor { log: next.log.clone(), offset }).await?;
         }
         handover.into_result()
     }

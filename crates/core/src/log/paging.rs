@@ -1,7 +1,7 @@
 //! Pages, lag and pruning, decided over a store that only looks rows up.
 
 use super::{
-    ConsumerStatus, Held, LogError, LogStatus, Logged, MAX_PAGE, Names, Page, Query, Start, unreadable,
+    Bounds, ConsumerStatus, LogError, LogStatus, Logged, MAX_PAGE, Names, Page, Query, Start, unreadable,
 };
 use crate::ports::PortResult;
 use crate::time::Timestamp;
@@ -28,7 +28,7 @@ pub struct Row<'a> {
 
 /// The log at one moment.
 pub trait Snapshot {
-    fn held(&self) -> PortResult<Held>;
+    fn bounds(&self) -> PortResult<Bounds>;
     /// Visits the rows above `after`, in order, until `visit` says false.
     fn scan(&self, after: u64, visit: &mut dyn FnMut(Row<'_>) -> PortResult<bool>) -> PortResult<()>;
     /// The lowest `limit` offsets above `after` of events with these names.
@@ -60,7 +60,7 @@ impl Row<'_> {
 }
 
 pub fn read_page(log: &dyn Snapshot, query: &Query) -> Result<Page, LogError> {
-    let held = log.held()?;
+    let held = log.bounds()?;
     let after = match query.start {
         Start::Oldest => held.floor(),
         Start::Newest => held.newest,
@@ -121,7 +121,7 @@ fn first_after(log: &dyn Snapshot, offset: u64) -> PortResult<Option<(u64, Times
 }
 
 /// The last offset that was logged before `time`. Times never fall, so this needs no index.
-fn last_before(log: &dyn Snapshot, held: &Held, time: Timestamp) -> PortResult<u64> {
+fn last_before(log: &dyn Snapshot, held: &Bounds, time: Timestamp) -> PortResult<u64> {
     let (mut low, mut high) = (held.floor(), held.newest);
     while low < high {
         let middle = low.midpoint(high);
@@ -135,12 +135,12 @@ fn last_before(log: &dyn Snapshot, held: &Held, time: Timestamp) -> PortResult<u
 
 /// The offset up to which events may go: those logged before `time` that every consumer has passed.
 pub fn prunable(log: &dyn Snapshot, time: Timestamp) -> PortResult<u64> {
-    let by_age = last_before(log, &log.held()?, time)?;
+    let by_age = last_before(log, &log.bounds()?, time)?;
     Ok(log.consumers()?.into_iter().map(|(_, offset)| offset).fold(by_age, u64::min))
 }
 
 pub fn status(log: &dyn Snapshot, bytes: u64) -> PortResult<LogStatus> {
-    let held = log.held()?;
+    let held = log.bounds()?;
     let consumer = |(name, offset)| {
         let waiting_since = first_after(log, offset)?.map(|(_, at)| at);
         Ok(ConsumerStatus { name, offset, lag: held.count_after(offset), waiting_since })

@@ -180,7 +180,7 @@ impl Stager {
                  Give {option} again, or --release-outbox to deliver them without it"
             );
         });
-        self.tracker.held(option).await;
+        self.tracker.lacks_option(option).await;
         if attempt.message.receives == 1 {
             return Ok(Outcome::Interrupted);
         }

@@ -1,6 +1,6 @@
 //! The event log, in the state file.
 
-mod places;
+mod cursors;
 mod readers;
 mod releasing;
 mod tables;
@@ -16,8 +16,8 @@ use npmtail_core::time::Timestamp;
 use npmtail_runtime::SystemClock;
 use tokio::sync::watch;
 
-pub use places::SqlitePlace;
-pub(crate) use places::save_cursor;
+pub use cursors::SqliteCursorStore;
+pub(crate) use cursors::save_cursor;
 pub(crate) use tables::{Tables, id_bytes, signed};
 
 use crate::Access;
@@ -128,7 +128,7 @@ impl EventLog for SqliteLog {
         let read = move |tables: &Tables| -> Result<Page, LogError> {
             let page = read_page(tables, &query)?;
             if syncs {
-                readers.make_durable(tables.held()?.newest)?;
+                readers.make_durable(tables.bounds()?.newest)?;
             }
             Ok(page)
         };

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use npmtail_core::event::{Delivery, Event, EventKind};
-use npmtail_core::log::{self, Held, LogStatus, Names, Row, Snapshot};
+use npmtail_core::log::{self, Bounds, LogStatus, Names, Row, Snapshot};
 use npmtail_core::ports::{PortError, PortResult};
 use npmtail_core::time::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
@@ -85,7 +85,7 @@ impl Tables<'_> {
 
     /// Says where each now stands.
     pub(super) fn append(&self, rows: Vec<NewRow>, now: Timestamp, withheld: bool) -> JobResult<Vec<Found>> {
-        let (held, (last_at, mut total_bytes)) = (self.held()?, self.end()?);
+        let (held, (last_at, mut total_bytes)) = (self.bounds()?, self.end()?);
         let (mut found, mut next, at) = (Vec::new(), held.next_offset(), now.millis().max(last_at));
         let mut insert =
             self.sql.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
@@ -147,8 +147,8 @@ impl Tables<'_> {
     }
 
     /// Makes a restored log another one, for all but the consumers that were restored with it.
-    pub(crate) fn renew(&self, replaced: Option<&Held>) -> PortResult<()> {
-        let (from, to) = self.held()?.jump_past(replaced);
+    pub(crate) fn renew(&self, replaced: Option<&Bounds>) -> PortResult<()> {
+        let (from, to) = self.bounds()?.jump_past(replaced);
         self.attempt(|sql| {
             sql.execute("INSERT INTO log_jumps VALUES (?, ?)", (signed(from), signed(to)))?;
             let id: String = sql.query_row("SELECT lower(hex(randomblob(8)))", [], |row| row.get(0))?;
@@ -173,7 +173,7 @@ fn read_row<'a>(row: &'a rusqlite::Row) -> rusqlite::Result<Row<'a>> {
 }
 
 impl Snapshot for Tables<'_> {
-    fn held(&self) -> PortResult<Held> {
+    fn bounds(&self) -> PortResult<Bounds> {
         self.attempt(|sql| {
             let mut jumps = sql.prepare_cached("SELECT ended, resumed FROM log_jumps ORDER BY resumed")?;
             let jumps = jumps.query_map([], |row| Ok((unsigned(row, 0)?, unsigned(row, 1)?)))?;
@@ -182,7 +182,7 @@ impl Snapshot for Tables<'_> {
                           coalesce((SELECT max(position) FROM events), pruned), pruned, pruned_at FROM log";
             sql.prepare_cached(select)?.query_row([], |row| {
                 let (pruned, pruned_at) = (unsigned(row, 3)?, row.get::<_, Option<i64>>(4)?);
-                Ok(Held {
+                Ok(Bounds {
                     log: row.get(0)?,
                     oldest: row.get::<_, Option<i64>>(1)?.map(i64::unsigned_abs),
                     newest: unsigned(row, 2)?,

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 pub(crate) use writer::forget;
 
-use crate::{SqlitePlace, State, io_failure};
+use crate::{SqliteCursorStore, State, io_failure};
 use mark::Mark;
 use writer::{Line, Writer, stored_mark};
 
@@ -33,9 +33,9 @@ pub struct OutputFile {
 
 impl OutputFile {
     /// Creates the file if need be, and reconciles its tail.
-    pub async fn open(path: &Path, place: Arc<SqlitePlace>, format: Format) -> PortResult<Self> {
+    pub async fn open(path: &Path, cursor_store: Arc<SqliteCursorStore>, format: Format) -> PortResult<Self> {
         let path = std::path::absolute(path).map_err(|error| io_failure("find", path, &error))?;
-        let writer = Writer { place, path, format, runtime: Handle::current(), mark: None };
+        let writer = Writer { cursor_store, path, format, runtime: Handle::current(), mark: None };
         let (batches, inbox) = mpsc::channel();
         std::thread::spawn(move || serve(writer, &inbox));
         let file = Self { batches, format };

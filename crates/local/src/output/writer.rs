@@ -1,4 +1,4 @@
-//! Lines are synced before the consumer's place is committed, along with the file's identity and length.
+//! Lines are synced before the consumer's cursor is committed, along with the file's identity and length.
 //! Whatever lies beyond that length was written by a process that died: whole lines count, and a torn one is cut.
 
 use std::collections::BTreeSet;
@@ -16,7 +16,7 @@ use super::mark::{Key, Mark, Tail};
 use crate::database::JobResult;
 use crate::log::{save_cursor, signed};
 use crate::state::{note, set_note};
-use crate::{SqlitePlace, io_failure};
+use crate::{SqliteCursorStore, io_failure};
 
 pub(super) struct Line {
     pub text: String,
@@ -28,7 +28,7 @@ pub(super) struct Line {
 
 /// It blocks, on a thread of its own, so that a slow disk under the file does not hold up the state.
 pub(super) struct Writer {
-    pub place: Arc<SqlitePlace>,
+    pub cursor_store: Arc<SqliteCursorStore>,
     pub path: PathBuf,
     pub format: Format,
     pub runtime: Handle,
@@ -85,16 +85,16 @@ impl Writer {
         &self,
         work: impl FnOnce(&Connection, &str) -> JobResult<T> + Send + 'static,
     ) -> PortResult<T> {
-        let name = self.place.name.clone();
-        self.runtime.block_on(self.place.database.read(move |sql| work(sql, &name)))
+        let name = self.cursor_store.name.clone();
+        self.runtime.block_on(self.cursor_store.database.read(move |sql| work(sql, &name)))
     }
 
     fn write(
         &self,
         work: impl FnOnce(&Connection, &str) -> rusqlite::Result<()> + Send + 'static,
     ) -> PortResult<()> {
-        let name = self.place.name.clone();
-        self.runtime.block_on(self.place.database.write(move |sql| Ok(work(sql, &name)?)))
+        let name = self.cursor_store.name.clone();
+        self.runtime.block_on(self.cursor_store.database.write(move |sql| Ok(work(sql, &name)?)))
     }
 
     /// The text to write, and the keys to keep.

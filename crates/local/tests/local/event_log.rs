@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use npmtail_core::event::Delivery;
-use npmtail_core::log::{Append, Cursor, EventLog, FOLLOW, Filter, LogError, Place, Query, Start};
+use npmtail_core::log::{Append, Cursor, CursorStore, EventLog, FOLLOW, Filter, LogError, Query, Start};
 use npmtail_core::ports::KnownVersions;
 use npmtail_core::time::Timestamp;
-use npmtail_local::{SqlitePlace, State};
+use npmtail_local::{SqliteCursorStore, State};
 use npmtail_sim::fakes::MemorySink;
 
 use crate::{new_state, published};
@@ -30,7 +30,7 @@ pub async fn offsets(state: &State, start: Start, to: Option<Timestamp>) -> Resu
 
 async fn move_to(state: &State, consumer: &str, offset: u64) {
     let log = state.log().status().await.unwrap().held.log;
-    SqlitePlace::claim(state, consumer).unwrap().save(&Cursor { log, offset }).await.unwrap();
+    SqliteCursorStore::claim(state, consumer).unwrap().save(&Cursor { log, offset }).await.unwrap();
 }
 
 #[tokio::test]
@@ -65,7 +65,7 @@ async fn pruning_stops_at_the_slowest_consumer_and_what_it_took_is_an_error_to_a
     assert_eq!((status.events, slow.lag, slow.waiting_since), (2, 2, Some(second(30))));
     assert_eq!(status.bytes, 2 * published("widget", "30").event.to_json().len() as u64);
 
-    SqlitePlace::claim(&state, "slow").unwrap().remove().await.unwrap();
+    SqliteCursorStore::claim(&state, "slow").unwrap().remove().await.unwrap();
     state.log().prune(second(35)).await.unwrap();
     assert_eq!(offsets(&state, Start::Oldest, None).await, Ok(vec![4]));
     state.log().prune(second(99)).await.unwrap();

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use npmtail_core::event::{Delivery, Event, EventKind};
 use npmtail_core::log::{FOLLOW, Format};
-use npmtail_local::{Access, OutputFile, SqlitePlace, State};
+use npmtail_local::{Access, OutputFile, SqliteCursorStore, State};
 use tempfile::TempDir;
 
 fn new_state() -> (State, TempDir) {
@@ -24,7 +24,9 @@ fn reopen(folder: &TempDir) -> State {
 }
 
 async fn output_file(path: &Path, state: &State) -> OutputFile {
-    OutputFile::open(path, Arc::new(SqlitePlace::claim(state, FOLLOW).unwrap()), Format::Json).await.unwrap()
+    OutputFile::open(path, Arc::new(SqliteCursorStore::claim(state, FOLLOW).unwrap()), Format::Json)
+        .await
+        .unwrap()
 }
 
 fn published(name: &str, version: &str) -> Delivery {

@@ -146,13 +146,18 @@ async fn any_manifest_of_a_large_packument_is_decoded_from_the_one_fetch() {
     let mut entry = |n: usize| {
         let noise =
             String::from_iter((0..if n % 500 == 7 { 200_000 } else { 1000 }).map(|_| random.alphanumeric()));
-        format!(r#""{n}":{{"readme":"{noise}","dist":{{"shasum":"{n}"}}}}"#)
+        let key = if n == 1507 { "jsii" } else { "main" };
+        format!(r#""{n}":{{"readme":"{noise}","{key}":{{}},"dist":{{"shasum":"{n}"}}}}"#)
     };
     let json = format!(r#"{{"versions":{{{}}}}}"#, Vec::from_iter((0..2000).map(&mut entry)).join(","));
-    for reply in [answer(200, GZIP, gzip(&json)), ok(&json)] {
-        let server = Server::always(reply).await;
-        let packument = server.registry().packument("a", &Query::default()).await.unwrap().packument.unwrap();
-        for indexes in [vec![1999, 1998], vec![1999, 7, 8, 0, 1507], Vec::from_iter(0..2000)] {
+    let zipped = || answer(200, GZIP, gzip(&json));
+    for (reply, constructs) in [(zipped(), false), (zipped(), true), (ok(&json), false)] {
+        let (server, mut query) = (Server::always(reply).await, Query::default());
+        query.selection.constructs = constructs;
+        let packument = server.registry().packument("a", &query).await.unwrap().packument.unwrap();
+        for indexes in
+            [vec![1999, 1998], vec![1508], vec![1507], vec![1999, 7, 8, 0, 1507], Vec::from_iter(0..2000)]
+        {
             let versions = packument.decode(&indexes).await.unwrap();
             let sums = versions.into_iter().map(|version| version.shasum.unwrap().parse::<usize>().unwrap());
             assert_eq!(Vec::from_iter(sums), indexes);

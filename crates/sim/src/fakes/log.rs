@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use npmtail_core::event::{Delivery, Event};
 use npmtail_core::locked;
 use npmtail_core::log::{
-    Append, EventLog, Held, LogError, Names, Page, Query, Row, Snapshot, prunable, read_page,
+    Append, Bounds, EventLog, LogError, Names, Page, Query, Row, Snapshot, prunable, read_page,
 };
 use npmtail_core::ports::{Clock, PortResult};
 use npmtail_core::time::Timestamp;
@@ -61,9 +61,9 @@ impl MemoryLog {
 }
 
 impl Snapshot for Rows {
-    fn held(&self) -> PortResult<Held> {
+    fn bounds(&self) -> PortResult<Bounds> {
         let (oldest, newest) = (self.events.keys().next().copied(), self.last().0);
-        Ok(Held { log: MemoryLog::ID.into(), oldest, newest, pruned: self.pruned, jumps: Vec::new() })
+        Ok(Bounds { log: MemoryLog::ID.into(), oldest, newest, pruned: self.pruned, jumps: Vec::new() })
     }
 
     fn scan(&self, after: u64, visit: &mut dyn FnMut(Row<'_>) -> PortResult<bool>) -> PortResult<()> {

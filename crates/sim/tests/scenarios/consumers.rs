@@ -12,8 +12,8 @@ use npmtail_core::deadline::{CancellationToken, Deadline};
 use npmtail_core::event::{Delivery, Event, EventKind};
 use npmtail_core::locked;
 use npmtail_core::log::{
-    Append, Consumer, Cursor, Destination, EventLog, Filter, Forward, LogError, Logged, Output, Page, Place,
-    Query,
+    Append, Consumer, Cursor, CursorStore, Destination, EventLog, Filter, Forward, LogError, Logged, Output,
+    Page, Query,
 };
 use npmtail_core::ports::{Clock, Handover, PortError, PortResult, Webhook, WebhookError};
 use npmtail_sim::fakes::{MemoryLog, VirtualClock, on_virtual_time};
@@ -117,7 +117,7 @@ impl Output for Team {
 }
 
 #[async_trait]
-impl Place for Team {
+impl CursorStore for Team {
     async fn save(&self, cursor: &Cursor) -> PortResult<()> {
         self.world.step().await?;
         *locked(&self.place) = cursor.offset;

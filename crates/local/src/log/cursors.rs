@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use async_trait::async_trait;
-use npmtail_core::log::{Cursor, FOLLOW, Place};
+use npmtail_core::log::{Cursor, CursorStore, FOLLOW};
 use npmtail_core::ports::{PortError, PortResult};
 use rusqlite::{Connection, OptionalExtension};
 
@@ -14,13 +14,13 @@ use crate::state::lock_path;
 use crate::{Access, State, beside, output, real_path};
 
 /// While it lives, no other process can be this consumer.
-pub struct SqlitePlace {
+pub struct SqliteCursorStore {
     pub(crate) database: Database,
     pub(crate) name: String,
     _lock: Option<Lock>,
 }
 
-impl SqlitePlace {
+impl SqliteCursorStore {
     /// `name` becomes part of a file's name.
     pub fn claim(state: &State, name: &str) -> PortResult<Self> {
         let database = state.database.clone();
@@ -76,7 +76,7 @@ pub(crate) fn save_cursor(sql: &Connection, name: &str, cursor: &Cursor) -> rusq
 }
 
 #[async_trait]
-impl Place for SqlitePlace {
+impl CursorStore for SqliteCursorStore {
     async fn save(&self, cursor: &Cursor) -> PortResult<()> {
         let (name, cursor) = (self.name.clone(), cursor.clone());
         self.database.write(move |sql| Ok(save_cursor(sql, &name, &cursor)?)).await

@@ -9,7 +9,7 @@ use crate::time::Timestamp;
 const RESTORE_STEP: u64 = 1_000_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Held {
+pub struct Bounds {
     /// The log's identity, which a restore changes.
     pub log: String,
     pub oldest: Option<u64>,
@@ -23,7 +23,7 @@ pub struct Held {
     pub jumps: Vec<(u64, u64)>,
 }
 
-impl Held {
+impl Bounds {
     /// The lowest cursor that misses nothing.
     pub(super) fn floor(&self) -> u64 {
         self.pruned.map_or(0, |(offset, _)| offset)
@@ -79,7 +79,7 @@ impl Held {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct LogStatus {
     #[serde(flatten)]
-    pub held: Held,
+    pub held: Bounds,
     pub events: u64,
     /// Of the events' JSON.
     pub bytes: u64,
