@@ -1,5 +1,7 @@
 //! Reads what the changes feed answers. No I/O.
 
+use std::collections::HashMap;
+
 use npmtail_core::names::rev_number;
 use npmtail_core::ports::{Entry, NpmError, Page};
 use serde::Deserialize;
@@ -27,15 +29,8 @@ struct UsualRow {
     deleted: bool,
 }
 
-/// Each field is decoded on its own, so that an odd one loses as little as possible.
-#[derive(Default, Deserialize)]
-struct AnyRow<'a> {
-    #[serde(borrow)]
-    seq: Option<&'a RawValue>,
-    id: Option<&'a RawValue>,
-    changes: Option<&'a RawValue>,
-    deleted: Option<&'a RawValue>,
-}
+/// Each field is decoded on its own, so that an odd one loses as little as possible. A repeated key's last value counts.
+type Fields<'a> = HashMap<String, &'a RawValue>;
 
 pub(crate) fn read_head(body: &[u8]) -> Result<u64, NpmError> {
     #[derive(Deserialize)]
@@ -70,8 +65,8 @@ pub fn read_page(body: &[u8], since: u64, limit: usize) -> Result<Page, NpmError
 }
 
 fn usual_rows(body: &[u8]) -> Option<Vec<Entry>> {
-    let entry = |UsualRow { seq, id, changes, deleted }| {
-        Some(Entry { seq: seq.try_into().ok()?, id, rev: highest_rev(changes), deleted })
+    let entry = |UsualRow { seq, id, changes: [change], deleted }| {
+        Some(Entry { seq: seq.try_into().ok()?, id, rev: highest_rev([change.rev]), deleted })
     };
     document::<Changes<UsualRow>>(str::from_utf8(body).ok()?).ok()?.results.into_iter().map(entry).collect()
 }
@@ -80,27 +75,31 @@ fn usual_rows(body: &[u8]) -> Option<Vec<Entry>> {
 fn any_rows(body: &[u8], since: u64) -> Result<(Vec<Entry>, Vec<Entry>), NpmError> {
     let (mut numbered, mut unnumbered) = (Vec::<Entry>::new(), Vec::new());
     for raw in document::<Changes<&RawValue>>(&String::from_utf8_lossy(body))?.results {
-        let row: AnyRow<'_> = field(Some(raw)).unwrap_or_default();
-        let changes = field::<Vec<&RawValue>>(row.changes).unwrap_or_default();
-        let seq = row.seq.and_then(|seq| sequence_number(seq).ok());
+        let row = fields(raw);
+        let changes = field::<Vec<&RawValue>>(&row, "changes").unwrap_or_default();
+        let seq = row.get("seq").and_then(|seq| sequence_number(seq).ok());
         let entry = Entry {
             seq: seq.unwrap_or(numbered.last().map_or(since, |before| before.seq)),
-            id: field(row.id).unwrap_or_default(),
-            rev: highest_rev(changes.into_iter().filter_map(|change| field(Some(change)))),
-            deleted: field(row.deleted) == Some(true),
+            id: field(&row, "id").unwrap_or_default(),
+            rev: highest_rev(changes.into_iter().filter_map(|change| field(&fields(change), "rev"))),
+            deleted: field(&row, "deleted") == Some(true),
         };
         if seq.is_some() { numbered.push(entry) } else { unnumbered.push(entry) }
     }
     Ok((numbered, unnumbered))
 }
 
-fn highest_rev(changes: impl IntoIterator<Item = Change>) -> Option<String> {
-    let revs = changes.into_iter().map(|change| change.rev).filter(|rev| rev.len() <= MAX_REV_BYTES);
+fn highest_rev(revs: impl IntoIterator<Item = String>) -> Option<String> {
+    let revs = revs.into_iter().filter(|rev| rev.len() <= MAX_REV_BYTES);
     revs.max_by(|a, b| rev_number(a).cmp(&rev_number(b)))
 }
 
-fn field<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
-    serde_json::from_str(raw?.get()).ok()
+fn fields(object: &RawValue) -> Fields<'_> {
+    serde_json::from_str(object.get()).unwrap_or_default()
+}
+
+fn field<'a, T: Deserialize<'a>>(fields: &Fields<'a>, key: &str) -> Option<T> {
+    serde_json::from_str(fields.get(key)?.get()).ok()
 }
 
 /// The stores hold a sequence number in a signed 64-bit integer.

@@ -138,6 +138,20 @@ fn a_row_without_a_usable_seq_costs_no_other_and_keeps_its_name() {
 }
 
 #[test]
+fn of_a_key_that_a_row_repeats_the_last_counts() {
+    let clean = page(r#"{"seq":11,"id":"a","changes":[{"rev":"2-b"}],"deleted":true}"#);
+    for row in [
+        r#"{"seq":99,"seq":11,"id":"a","changes":[{"rev":"2-b"}],"deleted":true}"#,
+        r#"{"seq":11,"id":"x","\u0069d":"a","changes":[{"rev":"2-b"}],"deleted":true}"#,
+        r#"{"seq":11,"id":"a","changes":[],"changes":[{"rev":"2-b"}],"deleted":true}"#,
+        r#"{"seq":11,"id":"a","changes":[{"rev":"3-c","rev":"2-b"}],"deleted":true}"#,
+        r#"{"seq":11,"id":"a","changes":[{"rev":"2-b"}],"deleted":false,"deleted":true}"#,
+    ] {
+        assert_eq!(page(row), clean, "{row}");
+    }
+}
+
+#[test]
 fn a_full_page_without_one_usable_seq_is_an_error() {
     let body = format!(r#"{{"results":[{}]}}"#, ["null"; 100].join(","));
     assert_fails!(read_page(body.as_bytes(), 0, 100), Malformed, "sequence number");
