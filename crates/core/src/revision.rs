@@ -67,6 +67,11 @@ impl Revision {
         self.follows(other) && self.seq > other.seq
     }
 
+    /// Whether it came later by the feed and by our clock, whatever its number.
+    pub fn comes_after(self, other: Self) -> bool {
+        self.seq > other.seq && self.time > other.time
+    }
+
     /// Whether this announcement came after the other with a lower number, as only a name used anew does.
     pub fn restarts(self, other: Self) -> bool {
         self.number.is_some() && self.number < other.number && self.seq > other.seq

@@ -140,8 +140,7 @@ pub(super) fn deletion(jobs: &[Job], record: &PackageRecord) -> Option<Event> {
     let given_up = record.gave_up.iter().map(|old| &old.request);
     let last = given_up.chain(jobs.iter().map(|job| &job.request)).max_by_key(|request| request.seq)?;
     let is_told = record.handled.as_ref().is_some_and(|handled| {
-        (handled.deleted && handled.rev == last.rev)
-            || (handled.seq > last.seq && handled.first_seen > last.first_seen)
+        (handled.deleted && handled.rev == last.rev) || handled.revision().comes_after(last.revision())
     });
     // An old entry does not say when, so it counts only for a package that was seen alive.
     let is_recent = last.origin == Origin::Feed || record.last_read.is_some();

@@ -193,6 +193,7 @@ impl Judge<'_> {
         // A 404 for a deleted package says nothing of its history, but there is none left to deliver.
         let handled = Request { floor: Some(self.floor), redeliver: None, ..request.clone() };
         let served = if let Finding::Read(reading) = self.finding { reading.rev } else { None };
+        let is_gone = matches!(self.finding, Finding::NotFound);
         match &mut record.handled {
             Some(newer)
                 if newer.revision().follows(handled.revision()) && served >= Some(newer.expected_rev) =>
@@ -200,6 +201,8 @@ impl Judge<'_> {
                 newer.floor = newer.floor.min(Some(self.floor));
             }
             Some(newer) if newer.revision().supersedes(handled.revision()) => {}
+            // A former life has higher numbers. If it took a deletion's place, that would be reported again.
+            Some(newer) if is_gone && newer.deleted && newer.revision().comes_after(handled.revision()) => {}
             old => *old = Some(handled),
         }
     }

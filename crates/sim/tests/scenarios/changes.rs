@@ -233,3 +233,19 @@ async fn any_check_that_ends_the_give_up_of_a_deletion_reports_it() {
         assert_eq!(next_events(&rig).await, expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_give_up_of_a_former_life_does_not_make_a_deletion_repeat() {
+    let rig = wanting_all().await;
+    rig.npm.fail("widget", Fault::Status(503));
+    rig.npm.delete_package("widget");
+    rig.follow(DAY * 2).await;
+    rig.npm.publish("widget", "3");
+    rig.npm.delete_package("widget");
+    rig.poll().await;
+    let duplicate = rig.spy.queue.live();
+    rig.npm.heal("widget");
+    assert_eq!(next_events(&rig).await, ["widget package.deleted"]);
+    rig.spy.queue.send(&duplicate).await.unwrap();
+    assert_eq!(next_events(&rig).await, NOTHING);
+}
