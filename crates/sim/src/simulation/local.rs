@@ -26,6 +26,7 @@ pub async fn supervise(world: Arc<World>, concurrency: usize) {
         let mode =
             if plan.runs_once && world.elapsed() < plan.faulty_for { Mode::Once } else { Mode::Polling };
         world.state().weather.switch_off = Some(parts.process.killed.clone());
+        world.state().ledger.runs_once = mode == Mode::Once;
         let ended = parts.process.run(follow(&parts, mode, concurrency)).await;
         let restart = {
             let state = &mut *world.state();

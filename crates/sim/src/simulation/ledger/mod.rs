@@ -130,6 +130,8 @@ pub struct Ledger {
     reset_is_owed: bool,
     /// When a reset that was owed last sent the follower back, which can be a day after the renumbering.
     went_back: Option<Duration>,
+    /// The local process was last started with `--once`.
+    pub runs_once: bool,
     clock_stepped: Option<Duration>,
     /// When each entry was made, in the order shown.
     entries: Vec<Duration>,
@@ -167,6 +169,7 @@ impl Ledger {
             renumberings: BTreeMap::new(),
             reset_is_owed: false,
             went_back: None,
+            runs_once: false,
             clock_stepped: None,
             entries: Vec::new(),
             pages_this_run: 0,

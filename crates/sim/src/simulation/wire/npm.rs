@@ -100,6 +100,10 @@ impl Wire {
                 ledger.count(Count::Hung);
                 // It keeps a turn from others.
                 ledger.npm_hinders(Scope::Workers, HANG);
+                // Only the next run reads the feed again.
+                if ledger.runs_once {
+                    ledger.npm_hinders(Scope::Follower, HANG);
+                }
             }
             _ => {}
         }
