@@ -6,7 +6,7 @@ export const MEMORY: Readonly<Record<FunctionRole, number>> = {
   follower: 128,
   processor: 256,
   auditor: 128,
-  stager: 128,
+  stager: 256,
   migrate: 1024,
   canary: 128,
   restager: 128,

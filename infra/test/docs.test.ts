@@ -35,6 +35,20 @@ describe('the runbook', () => {
   });
 });
 
+describe('the benchmarks', () => {
+  // They run without TLS or Lambda's own processes, and a function that runs out fails its whole batch.
+  test("leave a third of each function's default memory free", () => {
+    const section = docSections('performance.md', '##').get('The Lambda functions') ?? '';
+    for (const role of ROLES) {
+      const rows = section.matchAll(new RegExp(`^\\| \`${role}\` .* (\\d+) MB \\|$`, 'gm'));
+      const peaks = [...rows].map(([, megabytes]) => Number(megabytes));
+      const limit = Number(render(standIn().handler(role).Properties.MemorySize));
+      assert.ok(peaks.length > 0, `${role} has no figure`);
+      assert.ok(Math.max(...peaks) <= (limit * 2) / 3, `${role} takes ${peaks.join(', ')} of ${limit} MB`);
+    }
+  });
+});
+
 describe('the deployment guide', () => {
   test("gives each function's default memory", () => {
     const section = docSections('deploy.md', '##').get('Functions') ?? '';
