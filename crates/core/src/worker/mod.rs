@@ -21,7 +21,6 @@ use slots::Slots;
 
 /// How soon it looks again past a crowded package, or for room under the rate.
 const TICK: Duration = Duration::from_millis(200);
-const STAYS_PREPARED: Duration = Duration::from_millis(10);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -226,7 +225,7 @@ impl Worker {
         }
     }
 
-    /// What was prepared before a long wait is out of date, so the lists are read again. If that fails the
+    /// A list may have changed before these messages were sent, so the lists are read again. If that fails the
     /// messages go back at once: nothing more is received until it passes.
     async fn receive_prepared(
         &self,
@@ -234,13 +233,11 @@ impl Worker {
         except: &[String],
         wait: Duration,
     ) -> PortResult<Vec<Message>> {
-        let began = self.clock.monotonic();
         let messages = match except {
             [] => self.queue.receive(max, wait).await?,
             _ => self.queue.receive_except(max, except).await?,
         };
         if !messages.is_empty()
-            && self.clock.monotonic() - began >= STAYS_PREPARED
             && let Err(error) = self.prepare().await
         {
             self.defer_or_log(messages.into_iter().map(|message| (message.handle, Duration::ZERO)).collect())

@@ -177,3 +177,18 @@ async fn a_list_that_changes_while_the_worker_waits_applies_to_the_very_next_ver
     tokio::join!(rig.follow(DAY + HOUR), edits);
     assert_eq!(rig.emitted(), ["held@1.0.0"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_changes_just_after_it_was_read_applies_to_the_very_next_version() {
+    let rig = Rig::started().await;
+    rig.policy.deny(&["lifted"]);
+    let edit = async {
+        rig.wait(Duration::from_millis(1)).await;
+        rig.policy.deny(&["denied"]);
+        rig.npm.publish("denied", "1.0.0");
+        rig.npm.publish("lifted", "1.0.0");
+        rig.poll().await;
+    };
+    tokio::join!(rig.work(MINUTE), edit);
+    assert_eq!(rig.emitted(), ["lifted@1.0.0"]);
+}
