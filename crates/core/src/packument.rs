@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::time::Timestamp;
@@ -51,13 +52,13 @@ pub struct Unpublished {
     pub time: Option<Timestamp>,
 }
 
-/// One key of `versions`. There can be a million, so it is small.
+/// One key of `versions`. There can be a million, so it is small, and a usual key or time needs no allocation.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Listed {
     /// Opaque, and passed through [`crate::names::bounded_version`].
-    pub key: Box<str>,
+    pub key: CompactString,
     /// As npm wrote it, readable or not.
-    pub time: Option<Box<str>>,
+    pub time: Option<CompactString>,
     /// Where [`Manifests`] finds it.
     pub at: Range<u32>,
     pub may_be_construct: bool,

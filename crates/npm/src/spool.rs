@@ -74,8 +74,9 @@ impl Spool {
         max_bytes: u64,
         mut take: impl FnMut(&[u8]) -> Result<(), NpmError>,
     ) -> Result<(), NpmError> {
+        // Most packuments are far smaller than a piece.
+        let mut piece = vec![0; (self.inflated_bytes()? as usize).clamp(1, PIECE_BYTES)];
         let (mut source, mut size) = (self.inflated().map_err(no_room)?, Size::up_to(max_bytes));
-        let mut piece = vec![0; PIECE_BYTES];
         loop {
             for _ in 0..PIECES_BETWEEN_YIELDS {
                 let length = source.read(&mut piece).map_err(explain)?;

@@ -164,9 +164,9 @@ impl Visitor for Document {
     }
 
     fn string(&mut self, node: Node, text: Text<'_>) {
-        let timestamp = || Timestamp::parse(&text.whole(MAX_TIME_BYTES)?);
+        let timestamp = || Timestamp::parse(&text.whole::<String>(MAX_TIME_BYTES)?);
         match node {
-            Node::Published => self.index.set_time(text.whole(MAX_TIME_BYTES).map(Into::into)),
+            Node::Published => self.index.set_time(text.whole(MAX_TIME_BYTES)),
             Node::Rev => self.outline.rev = text.whole(MAX_REV_BYTES),
             Node::Error => self.identity.error_is_not_found = *text.bytes() == *b"not_found",
             Node::Reason => self.identity.reason_is_deleted = *text.bytes() == *b"deleted",

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use compact_str::CompactString;
 use indexmap::IndexMap;
 use npmtail_core::packument::{Listed, Outline};
 
@@ -18,14 +19,14 @@ struct Round {
 
 #[derive(Default)]
 struct Entry {
-    time: Option<Box<str>>,
+    time: Option<CompactString>,
     at: Range<u32>,
     seen: Round,
 }
 
 #[derive(Default)]
 pub(super) struct Index {
-    entries: IndexMap<Box<str>, Entry>,
+    entries: IndexMap<CompactString, Entry>,
     /// The entry whose key was read last.
     current: usize,
     round: Round,
@@ -59,7 +60,7 @@ impl Index {
         (entry.at, entry.seen.versions) = (at, self.round.versions);
     }
 
-    pub(super) fn set_time(&mut self, time: Option<Box<str>>) {
+    pub(super) fn set_time(&mut self, time: Option<CompactString>) {
         let entry = &mut self.entries[self.current];
         (entry.time, entry.seen.times) = (time, self.round.times);
     }
@@ -69,7 +70,7 @@ impl Index {
             return Err(ReadError::TooManyVersions);
         }
         let is_last = |seen: u32, last: u32| seen > 0 && seen == last;
-        let list = |(key, Entry { time, at, seen }): (Box<str>, Entry)| {
+        let list = |(key, Entry { time, at, seen }): (CompactString, Entry)| {
             let is_in_time = is_last(seen.times, self.round.times);
             if is_last(seen.versions, self.round.versions) {
                 return Some(Listed { key, time: time.filter(|_| is_in_time), at, ..Listed::default() });

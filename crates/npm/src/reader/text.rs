@@ -40,8 +40,8 @@ impl<'a> Text<'a> {
     }
 
     /// For a value that is useless in part, such as a URL.
-    pub(super) fn whole(self, max_bytes: usize) -> Option<String> {
-        Some(self.decoded()).filter(|text| (1..=max_bytes).contains(&text.len())).map(Cow::into_owned)
+    pub(super) fn whole<T: From<Cow<'a, str>>>(self, max_bytes: usize) -> Option<T> {
+        Some(self.decoded()).filter(|text| (1..=max_bytes).contains(&text.len())).map(T::from)
     }
 
     /// For prose. The mark of a cut also keeps a cut licence from reading as a valid one.
