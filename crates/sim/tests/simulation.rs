@@ -80,6 +80,7 @@ fn the_seeds_that_found_bugs_pass() {
         (3086, "an old entry that appeared ahead of the follower was not counted as new to it"),
         (3321, "a watcher's poll ended the give-up of a deletion without its event"),
         (8118, "a failure outlived a success that could not be noted"),
+        (8894, "an old request that came back cleared the failure of a newer one"),
     ];
     for (seed, bug) in seeds {
         let options = Options::default();

@@ -40,6 +40,9 @@ pub(super) struct Failures {
     pub detail: String,
     /// From when they are a problem. Only the worker knows its schedule, so it decides.
     pub problem_from: Option<Timestamp>,
+    /// When the newest message that failed on our side was first received.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    newest: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +56,14 @@ pub(super) struct Progress {
 
 impl Document for Progress {}
 
+/// The messages of one group. The default stands for what all messages share.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Work<'a> {
+    pub subject: &'a str,
+    /// When the newest of them was first received.
+    pub newest: Option<Timestamp>,
+}
+
 /// A time from the future was set by a clock that was wrong.
 fn is_within(time: Timestamp, now: Timestamp, length: Duration) -> bool {
     time <= now && now.since(time) < length
@@ -65,7 +76,7 @@ pub(super) fn resolution(patience: Duration) -> Duration {
 
 impl Failures {
     fn starting(now: Timestamp) -> Self {
-        Self { since: now, last: now, count: 0, detail: String::new(), problem_from: None }
+        Self { since: now, last: now, count: 0, detail: String::new(), problem_from: None, newest: None }
     }
 
     fn add(&mut self, detail: &str, now: Timestamp, patience: Duration) {
@@ -112,7 +123,8 @@ impl Progress {
     }
 
     /// Other packages that succeed say nothing here, as they may have had nothing to deliver.
-    pub fn fail_internally(&mut self, subject: &str, detail: &str, now: Timestamp, patience: Duration) {
+    pub fn fail_internally(&mut self, work: Work<'_>, detail: &str, now: Timestamp, patience: Duration) {
+        let Work { subject, newest } = work;
         if !self.internal.contains_key(subject) {
             self.internal.retain(|_, old| now.since(old.last) < LONGEST_WAIT);
             if self.internal.len() >= MOST_SUBJECTS {
@@ -125,12 +137,17 @@ impl Progress {
         }
         let failures = self.internal.entry(subject.to_owned()).or_insert_with(|| Failures::starting(now));
         failures.add(detail, now, patience);
+        failures.newest = failures.newest.filter(|old| *old <= now).max(newest);
         let lasting = failures.since + patience / 2;
         failures.problem_from = (failures.last >= lasting).then_some(lasting);
     }
 
-    pub fn succeed_internally(&mut self, subject: &str) {
-        self.internal.remove(subject);
+    /// An older message than the one that failed says nothing: it may have been handled before.
+    pub fn succeed_internally(&mut self, work: Work<'_>, now: Timestamp) {
+        let failed = self.internal.get(work.subject).and_then(|failures| failures.newest);
+        if work.newest >= failed.filter(|failed| *failed <= now) {
+            self.internal.remove(work.subject);
+        }
     }
 
     /// The subject that has been failing for longest, of those that are a problem.

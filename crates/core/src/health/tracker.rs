@@ -7,10 +7,10 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use tokio::sync::Mutex;
 
-use super::progress::{Progress, Step, resolution};
+use super::progress::{Progress, Step, Work, resolution};
 use crate::documents::Loaded;
 use crate::outbox::{Cause, DeliveryFailure};
-use crate::ports::{Clock, Metric, Metrics, PortResult, Records};
+use crate::ports::{Clock, Message, Metric, Metrics, PortResult, Records};
 use crate::record::{Failure, Reason};
 use crate::request::{Origin, Request};
 use crate::sabotage::{Safeguard, is_off};
@@ -157,11 +157,12 @@ impl Tracker {
 /// messages share.
 pub async fn tracked<T>(
     tracker: Option<&Tracker>,
-    group: Option<&str>,
+    group: Option<(&str, &[Message])>,
     work: impl Future<Output = PortResult<T>>,
 ) -> PortResult<T> {
     let Some(tracker) = tracker else { return work.await };
-    let subject = cut(group.unwrap_or_default(), 300);
+    let (name, messages) = group.unwrap_or_default();
+    let (subject, newest) = (cut(name, 300), messages.iter().map(|message| message.first_received).max());
     let result = match select(pin!(work), pin!(tracker.note_as_stuck(subject))).await {
         Either::Left((result, _)) => result,
         Either::Right(((), work)) => work.await,
@@ -169,12 +170,12 @@ pub async fn tracked<T>(
     let failure = result.as_ref().err().map(ToString::to_string);
     let change = |progress: &mut Progress, now, patience| {
         match &failure {
-            Some(detail) => progress.fail_internally(subject, detail, now, patience),
-            None => progress.succeed_internally(subject),
+            Some(detail) => progress.fail_internally(Work { subject, newest }, detail, now, patience),
+            None => progress.succeed_internally(Work { subject, newest }, now),
         }
         if group.is_some() && failure.is_none() {
             // So what all messages share works too, and its own note may not have been stored.
-            progress.succeed_internally("");
+            progress.succeed_internally(Work::default(), now);
         }
         if group.is_some() {
             progress.succeed(Step::Queue, now, patience);

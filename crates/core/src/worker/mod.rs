@@ -299,7 +299,10 @@ impl Worker {
     ) -> PortResult<Vec<Outcome>> {
         let handling = AssertUnwindSafe(self.handler.handle(messages, deadline)).catch_unwind();
         let panicked = |_| Err(PortError::Transient("npmtail panicked".into()));
-        tracked(self.handler.tracker(), Some(group), async { handling.await.unwrap_or_else(panicked) }).await
+        tracked(self.handler.tracker(), Some((group, messages)), async {
+            handling.await.unwrap_or_else(panicked)
+        })
+        .await
     }
 
     fn or_failed(

@@ -116,6 +116,25 @@ async fn a_delivery_shows_that_the_lists_can_be_read_again_even_if_that_could_no
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_old_request_that_comes_back_does_not_hide_that_a_newer_one_fails() {
+    let rig = Rig::started().await;
+    rig.npm.publish("widget", "1.0.0");
+    rig.poll().await;
+    let undeleted = rig.spy.receive(10, SECOND).await.unwrap();
+    rig.spy.defer(&[(undeleted[0].handle.clone(), MINUTE * 20)]).await.unwrap();
+    rig.processor().run_batch(undeleted, &rig.within(MINUTE), MINUTE).await;
+    rig.wait(MINUTE).await;
+    rig.spy.sink.fail_after(0, outage());
+    rig.npm.publish("widget", "1.1.0");
+    rig.follow(MINUTE * 19 + SECOND).await;
+    assert_eq!((rig.depth().await.waiting, causes(&rig).await), (1, vec![Cause::Internal]));
+    rig.spy.sink.heal();
+    rig.npm.publish("widget", "1.2.0");
+    rig.once().await;
+    assert_eq!((rig.emitted().len(), causes(&rig).await), (3, vec![]), "a newer one ends it at once");
+}
+
+#[tokio::test(start_paused = true)]
 async fn events_that_wait_for_a_webhook_which_the_run_lacks_are_named() {
     let mut rig = Rig::started().await;
     rig.posts = true;
