@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# Checks that an installed npmtail runs `demo --listen`, `check` and `follow` in an empty folder. The last two
-# use the demo's fake npm, so all of it stays on loopback.
+# Checks that an installed npmtail runs `demo --listen`, `check --base`, `diff` and `follow` in an empty folder.
+# The last three use the demo's fake npm, so all of it stays on loopback.
 #
 #   scripts/check-installed.sh BINARY
 set -euo pipefail
 
 [[ $# = 1 && -f $1 && -x $1 ]] || { echo "usage: scripts/check-installed.sh BINARY" >&2; exit 2; }
-npmtail=(env -i "$(realpath "$1")")
 work=$(mktemp -d)
+npmtail=(env -i "PATH=$PATH" "HOME=$work" "$(realpath "$1")")
 cd "$work"
 "${npmtail[@]}" demo --listen 0 2>demo.log &
 demo=$!
@@ -32,14 +32,24 @@ registry=$(said 'registry \Khttp[^,]+') feed=$(said 'feed \Khttp[^,]+')
 hijack=$(get 'events?signal=install-script&limit=1&wait=30')
 name=$(grep -oP '"name":"\K[^"]+' <<<"$hijack") || fail "the demo logged no hijack"
 previous=$(grep -oP '"previous":"\K[^"]+' <<<"$hijack")
+version=$(grep -oP '"version":"\K[^"]+' <<<"$hijack")
 
-# The demo takes the hijacked release down after 15 seconds, so this comes first.
-echo "{\"dependencies\":{\"$name\":\"^$previous\"}}" >package.json
+lock() { echo "{\"lockfileVersion\":3,\"packages\":{\"node_modules/$name\":{\"version\":\"$1\"}}}" >package-lock.json; }
+lock "$previous"
+git init --quiet
+git add package-lock.json
+git -c user.name=test -c user.email=test@example.invalid commit --quiet --message base
+lock "$version"
+
+# The demo takes the hijacked release down after 15 seconds, so these two come first.
 code=0
-"${npmtail[@]}" check package.json --registry-url "$registry" >check.log 2>&1 || code=$?
+"${npmtail[@]}" check --base HEAD --registry-url "$registry" >check.log 2>&1 || code=$?
 [ $code = 1 ] && grep -q install-script check.log || fail "check did not fail on the hijack (exit $code)"
+
+"${npmtail[@]}" diff "$name@$version" --patch --registry-url "$registry" >diff.log 2>&1 || fail "diff failed"
+grep -q '^+.*postinstall' diff.log || fail "diff did not show the hijack"
 
 "${npmtail[@]}" follow "$name" --once --since start --feed-url "$feed" --registry-url "$registry" \
   >events.jsonl 2>follow.log || fail "follow failed"
 grep -qF "\"name\":\"$name\",\"version\":\"$previous\"" events.jsonl || fail "follow did not print $name@$previous"
-echo "$1 runs demo --listen, check and follow"
+echo "$1 runs demo --listen, check --base, diff and follow"

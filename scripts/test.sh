@@ -12,7 +12,7 @@ step "System tools"
 # Debian puts nginx there.
 export PATH="$PATH:/usr/sbin"
 missing=()
-for need in cc:build-essential strip:binutils chromium:chromium curl:curl git:git nginx:nginx-light npm:npm openssl:openssl script:bsdutils; do
+for need in cc:build-essential strip:binutils chromium:chromium curl:curl git:git jq:jq nginx:nginx-light npm:npm openssl:openssl script:bsdutils; do
   command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)

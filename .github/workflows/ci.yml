@@ -21,9 +21,21 @@ jobs:
         run: rustup toolchain install 1.95 --profile minimal --component rustfmt,clippy && rustup default 1.95
       - run: .ci/run
 
+  package:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Install Rust
+        run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      # This builds each crate from its own package, which takes too long to be part of the tests.
+      - run: cargo package --locked --workspace
+
   archive:
     if: startsWith(github.ref, 'refs/tags/')
-    needs: test
+    needs: [test, package]
     strategy:
       matrix:
         # An older system's C library lets the binary run on more machines.

@@ -1,4 +1,4 @@
-//! A watch file gives names that can be fetched and ranges that can be asked, and all that it says is safe to print.
+//! A watched file gives names that can be fetched and ranges that can be asked, and all that it says is safe to print.
 #![no_main]
 
 use npmtail_lists::WatchFile;

@@ -97,7 +97,7 @@ export interface DeploymentProps {
   readonly reserveConcurrency?: boolean;
 
   /**
-   * The requests to npm that a month should stay within. See docs/requests.md.
+   * The requests to npm that a month should stay within. See docs/concepts/budget.md.
    * @default 5_000_000
    */
   readonly requestBudget?: number;

@@ -70,7 +70,7 @@ describe('the app', () => {
     assert.match(props.denyList?.key ?? '', /^[0-9a-f]{64}\.json$/);
   });
 
-  test('uploads a watch file, which keeps its path as its name', () => {
+  test('uploads a watched file, which keeps its path as its name', () => {
     const [file] = readProps({ NPMTAIL_WATCH: join(INFRA, 'package-lock.json') }).props.watch ?? [];
     assert.match(`${file?.key} ${file?.name}`, /^[0-9a-f]{64}\.json \S*package-lock\.json$/);
   });

@@ -1,6 +1,7 @@
 //! Runs the real `npmtail` binary against the fake npm on loopback, in a folder of its own.
 
 mod events;
+mod guide;
 mod process;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -14,6 +15,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use events::{events_in, specs};
+pub use guide::Guide;
 pub use process::{Ran, Running};
 
 /// Far longer than anything takes. It only keeps a broken build from hanging.

@@ -1,4 +1,4 @@
-//! Watch files in S3.
+//! Watched files in S3.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};

@@ -50,7 +50,7 @@ enum Part {
     Readers,
     /// A log of 5 million events: all of it, and one package's; needs 5 GB of disk
     Replay,
-    /// The page's first rows, one scope's events, costly readers and stalled clients, on a log of --events
+    /// Every command and route, the page's first rows, costly readers and stalled clients, on a log of --events
     Server,
     /// The follower's latency and backlog rate, with readers and without
     Attached,
@@ -81,7 +81,7 @@ pub struct Options {
     /// Multiplies the sizes in readers, replay, attached and check-many; 0.1 is a quick try
     #[arg(long, default_value = "1")]
     scale: f64,
-    /// The size of the log in server; 5000000 needs 5 GB of disk
+    /// The size of the log in server; 5000000 needs 4 GB of disk
     #[arg(long, default_value = "500000")]
     events: usize,
     /// The `npmtail` to measure [default: the release build]

@@ -1,6 +1,6 @@
 //! A running `npmtail follow --listen`, and clients of it.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::process::{Child, ChildStdout, Stdio};
 use std::sync::Arc;
@@ -60,11 +60,15 @@ impl Served {
         Ok(megabytes(peak.context("the follower has ended")?.parse()?))
     }
 
-    pub fn get(&self, path: &str) -> Result<serde_json::Value> {
-        let (mut stream, mut reply) = (std::net::TcpStream::connect(self.address)?, String::new());
+    /// The whole reply, with its head.
+    pub fn reply(&self, path: &str) -> Result<String> {
+        let mut stream = std::net::TcpStream::connect(self.address)?;
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
-        stream.read_to_string(&mut reply)?;
-        Ok(reply.split_once("\r\n\r\n").context("the reply has no body")?.1.parse()?)
+        Ok(std::io::read_to_string(stream)?)
+    }
+
+    pub fn get(&self, path: &str) -> Result<serde_json::Value> {
+        Ok(self.reply(path)?.split_once("\r\n\r\n").context("the reply has no body")?.1.parse()?)
     }
 }
 

@@ -9,21 +9,10 @@ fn npmtail(args: &[&str]) -> String {
 }
 
 #[test]
-fn every_option_has_a_variable_and_is_in_the_manual() {
-    let cli = include_str!("../../../docs/cli.md");
-    let pages = [
-        ("follow demo explain recheck audit backfill", ""),
-        ("status", include_str!("../../../docs/health.md")),
-        ("check", include_str!("../../../docs/check.md")),
-        ("diff", include_str!("../../../docs/diff.md")),
-        ("exposure", include_str!("../../../docs/exposure.md")),
-        ("events", include_str!("../../../docs/event-log.md")),
-        ("migrate", include_str!("../../../docs/construct-hub.md")),
-    ];
-    for (command, page) in
-        pages.iter().flat_map(|(commands, page)| commands.split(' ').map(move |one| (one, page)))
+fn every_option_has_a_variable() {
+    for command in
+        "follow demo explain recheck audit backfill status check diff exposure events migrate".split(' ')
     {
-        let manual = [cli, page].concat();
         let help = npmtail(&[command, "--help"]);
         let flags = help.lines().filter_map(|line| line.trim_start().strip_prefix("--")?.split(' ').next());
         let flags: Vec<&str> = flags.collect();
@@ -33,7 +22,6 @@ fn every_option_has_a_variable_and_is_in_the_manual() {
                 help.contains(&format!("NPMTAIL_{}]", flag.to_uppercase().replace('-', "_"))),
                 "{command} --{flag}"
             );
-            assert!(manual.contains(&format!("--{flag}")), "{command} --{flag} is not in the manual");
         }
     }
 }

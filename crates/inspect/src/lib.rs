@@ -1,6 +1,6 @@
 //! Reads a tarball, and says what a release changed in its code. The rules are in docs/signals.md.
 //!
-//! Nothing is unpacked to disk or run, and nothing here does any I/O.
+//! Nothing is unpacked to disk or run, and nothing here opens a file or a connection.
 //!
 //! 1. A [`Reader`] is fed a tarball's bytes as they arrive, and gives a [`Summary`]. It verifies the hash
 //!    and keeps to the [`Limits`]. Only a wrong hash is an error. A tarball that is damaged or past a
@@ -57,7 +57,7 @@ pub use compare::{FileChange, Published, compare, file_changes};
 pub use download::{Downloaded, read_download};
 pub use limits::Limits;
 pub use npmtail_model::signals::{Finding, Inspection, Listing, Signal, TarballChanges};
-pub use patch::patch;
+pub use patch::{FilePatch, Patch, PatchLimits, patch};
 pub use reader::{Reader, WrongHash, summarize};
 pub use signals::FAILING;
 pub use summary::Summary;

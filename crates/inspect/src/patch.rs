@@ -1,12 +1,14 @@
 //! A unified diff of two tarballs that is safe to print, and can be read even for a minified file.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
+use std::fmt::{self, Write};
+use std::io::{self, Read, Seek};
 use std::mem::take;
 use std::time::{Duration, Instant};
 
 use npmtail_model::event::describe::bytes;
 use npmtail_model::text::printable;
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 use similar::TextDiff;
 
@@ -15,48 +17,97 @@ use crate::excerpt;
 use crate::file::{self, HEAD_BYTES, Kind};
 use crate::limits::Limits;
 
-/// A larger file is only named.
-const MAX_FILE_BYTES: usize = 16_000_000;
-/// Once this much of one tarball's changed files is held, further files are only named.
-const MAX_HELD_BYTES: usize = 64_000_000;
 /// A file with a longer line is folded.
 const MAX_LINE_BYTES: usize = 500;
+const PIECE_BYTES: usize = 64 * 1024;
 const FOLDED_LINE_BYTES: usize = 160;
 /// After this time a diff is still right, but may be longer than it needs to be.
 const SEARCH_TIME: Duration = Duration::from_secs(2);
 
-/// The changes from `old` to `new`, file by file. Without `old`, every file is new.
-///
-/// Every character that could steer a terminal is written as `\uXXXX`. The text ends after about
-/// `max_bytes`, with a line that says so.
-pub fn patch(old: Option<&[u8]>, new: &[u8], max_bytes: usize) -> String {
-    // The first pass learns which files differ, so that the others need to hold only those.
-    let new_digests = Files::read(new, None);
-    let old = old.map(|old| Files::read(old, Some(&new_digests.entries))).unwrap_or_default();
-    let new = Files::read(new, Some(&old.entries));
+/// What bounds a patch's length, and the memory that making it takes.
+#[derive(Clone, Copy)]
+pub struct PatchLimits {
+    /// The patch ends after about this much.
+    pub patch_bytes: usize,
+    /// A larger file is only named.
+    pub file_bytes: usize,
+    /// Once this much of one tarball's changed files is held, further files are only named.
+    pub held_bytes: usize,
+}
 
-    let mut text = String::new();
+impl PatchLimits {
+    pub const FOR_A_TERMINAL: Self =
+        Self { patch_bytes: 100_000_000, file_bytes: 16_000_000, held_bytes: 64_000_000 };
+    /// A server makes the patch beside the follower, and a browser has to draw it.
+    pub const FOR_A_PAGE: Self =
+        Self { patch_bytes: 2_000_000, file_bytes: 4_000_000, held_bytes: 16_000_000 };
+}
+
+/// In all of its text, a character that could steer a terminal is written as `\uXXXX`.
+#[derive(Debug, Default, Serialize)]
+pub struct Patch {
+    pub files: Vec<FilePatch>,
+    /// Sentences on what is left out.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FilePatch {
+    pub path: String,
+    /// The file's part of the unified diff, with its heading.
+    pub patch: String,
+}
+
+impl fmt::Display for Patch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.files.iter().try_for_each(|file| f.write_str(&file.patch))?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "# {note}"))
+    }
+}
+
+/// The changes from the tarball `old` to `new`, file by file. Without `old`, every file is new.
+pub fn patch<Tarball: Read + Seek>(
+    old: Option<Tarball>,
+    mut new: Tarball,
+    limits: PatchLimits,
+) -> io::Result<Patch> {
+    // The first pass learns which files differ, so that the others need to hold only those.
+    let new_digests = Files::read(&mut new, None, limits)?;
+    let old = match old {
+        Some(mut old) => Files::read(&mut old, Some(&new_digests.entries), limits)?,
+        None => Files::default(),
+    };
+    let new = Files::read(&mut new, Some(&old.entries), limits)?;
+
+    let mut patch = Patch::default();
     for (side, files) in [("old", &old), ("new", &new)] {
         if let Some(reason) = &files.stopped {
-            let _ = writeln!(text, "# The {side} tarball was not read to its end: {reason}.");
+            patch.notes.push(format!("The {side} tarball was not read to its end: {reason}."));
         }
     }
     let deadline = Instant::now() + SEARCH_TIME;
+    let mut room = limits.patch_bytes;
     for path in BTreeSet::from_iter(old.entries.keys().chain(new.entries.keys())) {
         let before = old.entries.get(path);
         let after = new.entries.get(path);
-        if before.map(|entry| &entry.digest) != after.map(|entry| &entry.digest) {
-            write_file(&mut text, path, before, after, deadline);
+        if before.map(|entry| &entry.digest) == after.map(|entry| &entry.digest) {
+            continue;
         }
-        if text.len() > max_bytes {
-            let whole_lines = memchr::memrchr(b'\n', &text.as_bytes()[..max_bytes]).map_or(0, |end| end + 1);
-            text.truncate(whole_lines);
-            let _ =
-                writeln!(text, "# The rest is left out, as the patch is over {}.", bytes(max_bytes as u64));
+        let mut text = String::new();
+        write_file(&mut text, path, before, after, deadline);
+        let is_cut = text.len() > room;
+        if is_cut {
+            text.truncate(memchr::memrchr(b'\n', &text.as_bytes()[..room]).map_or(0, |end| end + 1));
+        }
+        room -= text.len();
+        patch.files.push(FilePatch { path: printable(path).into_owned(), patch: text });
+        if is_cut {
+            let limit = bytes(limits.patch_bytes as u64);
+            patch.notes.push(format!("The rest is left out, as the patch is over {limit}."));
             break;
         }
     }
-    text
+    Ok(patch)
 }
 
 fn write_file(
@@ -138,11 +189,25 @@ struct Files {
 
 impl Files {
     /// Holds the content of the files that differ from `others`. Without `others` it holds none.
-    fn read(tarball: &[u8], others: Option<&BTreeMap<String, Entry>>) -> Self {
-        let mut archive = Archive::new(Collector { others, ..Collector::default() }, Limits::default());
-        archive.feed(tarball);
+    fn read(
+        tarball: &mut (impl Read + Seek),
+        others: Option<&BTreeMap<String, Entry>>,
+        limits: PatchLimits,
+    ) -> io::Result<Self> {
+        let collector = Collector {
+            others,
+            max_file_bytes: limits.file_bytes,
+            room: limits.held_bytes,
+            ..Collector::default()
+        };
+        let mut archive = Archive::new(collector, Limits::default());
+        let mut piece = vec![0; PIECE_BYTES];
+        tarball.rewind()?;
+        while let length @ 1.. = tarball.read(&mut piece)? {
+            archive.feed(&piece[..length]);
+        }
         let (collector, oddities) = archive.finish();
-        Self { entries: collector.entries, stopped: oddities.stopped }
+        Ok(Self { entries: collector.entries, stopped: oddities.stopped })
     }
 }
 
@@ -150,7 +215,9 @@ impl Files {
 struct Collector<'a> {
     others: Option<&'a BTreeMap<String, Entry>>,
     entries: BTreeMap<String, Entry>,
-    held_bytes: usize,
+    max_file_bytes: usize,
+    /// How much more content may be held.
+    room: usize,
     path: String,
     hash: Sha256,
     content: Vec<u8>,
@@ -164,7 +231,7 @@ impl Visitor for Collector<'_> {
 
     fn content(&mut self, piece: &[u8]) {
         self.hash.update(piece);
-        if self.others.is_some() && self.content.len() <= MAX_FILE_BYTES {
+        if self.others.is_some() && self.content.len() <= self.max_file_bytes {
             self.content.extend_from_slice(piece);
         }
     }
@@ -173,9 +240,9 @@ impl Visitor for Collector<'_> {
         let digest = file::digest(take(&mut self.hash));
         let is_same = |other: &Entry| other.digest == digest;
         let differs = self.others.is_some_and(|others| !others.get(&self.path).is_some_and(is_same));
-        let fits = self.content.len() <= MAX_FILE_BYTES.min(MAX_HELD_BYTES - self.held_bytes);
+        let fits = self.content.len() <= self.max_file_bytes.min(self.room);
         let content = (differs && fits).then(|| self.content.clone());
-        self.held_bytes += content.as_ref().map_or(0, Vec::len);
+        self.room -= content.as_ref().map_or(0, Vec::len);
         self.entries.insert(take(&mut self.path), Entry { digest, content });
     }
 }

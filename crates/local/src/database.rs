@@ -2,12 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use npmtail_ports::{PortError, PortResult};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use crate::schema;
+
+/// A commit, and the waking of threads around it, cost more than most jobs do. So while jobs come from several
+/// callers at once, the thread lets them gather for this long. A lone caller never waits.
+const GATHERING_TIME: Duration = Duration::from_millis(1);
 
 pub(crate) enum JobError {
     Sql(rusqlite::Error),
@@ -130,9 +135,13 @@ impl Database {
 
 fn serve(connection: Connection, inbox: &mpsc::Receiver<Order>, path: &Path) {
     let mut closing = None;
+    let mut is_busy = false;
     while closing.is_none()
         && let Ok(first) = inbox.recv()
     {
+        if is_busy {
+            std::thread::sleep(GATHERING_TIME);
+        }
         let mut jobs = Vec::new();
         let mut any_writes = false;
         for order in std::iter::once(first).chain(inbox.try_iter()) {
@@ -152,6 +161,7 @@ fn serve(connection: Connection, inbox: &mpsc::Receiver<Order>, path: &Path) {
             }
             error.about(path)
         });
+        is_busy = jobs.len() > 1;
         for job in jobs {
             job.answer(ended.clone());
         }

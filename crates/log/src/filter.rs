@@ -126,12 +126,12 @@ impl Filter {
         if !self.signals.is_empty() {
             choices.push(self.signals.iter().map(|signal| Key::Signal(signal.name())).collect());
         }
-        let account = |publisher: &Publisher| match publisher {
-            Publisher::Account(name) => Some(Key::Publisher(name.to_ascii_lowercase())),
-            Publisher::Trusted(_) => None,
+        let key_of = |publisher: &Publisher| match publisher {
+            Publisher::Account(name) => Key::Publisher(name.to_ascii_lowercase()),
+            Publisher::Trusted(id) => Key::Trusted(id.as_deref().map(str::to_ascii_lowercase)),
         };
         if !self.publishers.only.is_empty() {
-            choices.extend(self.publishers.only.iter().map(account).collect::<Option<BTreeSet<Key>>>());
+            choices.push(self.publishers.only.iter().map(key_of).collect());
         }
         Ok(choices.into_iter().map(Vec::from_iter).collect())
     }

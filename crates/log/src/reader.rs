@@ -8,7 +8,7 @@ use npmtail_ports::{Clock, PortError, WatchList};
 use crate::back_off::BackOff;
 use crate::{Cursor, EventLog, LogError, Page, Query, Start};
 
-/// A reader that is about to end does not wait for ever for a log or a watch file that it cannot read.
+/// A reader that is about to end does not wait for ever for a log or a watched file that it cannot read.
 const READS_WHEN_FINISHING: u32 = 4;
 
 pub(crate) struct Reader {

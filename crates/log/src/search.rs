@@ -2,6 +2,7 @@
 
 use npmtail_ports::PortResult;
 
+use crate::snapshot::with_offset;
 use crate::{Key, Logged, MAX_PAGE, Query, Snapshot, Span};
 
 /// Bounds the time that a page takes. One unit is a row that a plain filter has judged, or one look-up.
@@ -53,11 +54,12 @@ impl Search<'_> {
         let filter = &self.query.filter;
         let mut goes_on = true;
         log.scan(span, &mut |row| {
-            if filter.admits_name(row.name) {
-                let event = row.heading();
-                if filter.admits_rest(&event) && filter.admits_json(row.json) {
-                    self.bytes += row.json.len();
-                    self.events.push(Logged { json: row.json_with_offset(), ..event });
+            let heading = filter.admits_name(row.name).then(|| row.heading());
+            if let Some(event) = heading.filter(|event| filter.admits_rest(event)) {
+                let json = (row.json)()?;
+                if filter.admits_json(&json) {
+                    self.bytes += json.len();
+                    self.events.push(Logged { json: with_offset(json, row.offset), ..event });
                 }
             }
             self.left = self.left.beyond(row.offset);

@@ -1,5 +1,7 @@
 //! What the log needs of a store: rows in order, and a few indexes.
 
+use std::fmt::Write;
+
 use npmtail_model::event::{Event, EventKind, RawEvent};
 use npmtail_model::signals::Signal;
 use npmtail_model::time::Timestamp;
@@ -29,8 +31,8 @@ pub struct Row<'a> {
     /// As [`signals_column`] wrote them.
     pub signals: &'a str,
     pub repeat: bool,
-    /// The event's JSON, which lacks the offset.
-    pub json: &'a str,
+    /// Reads the event's JSON, which lacks the offset. Most rows of a filtered scan never need it.
+    pub json: &'a dyn Fn() -> PortResult<String>,
 }
 
 /// The offsets above `after` and up to `until`, and the order in which they are visited.
@@ -78,6 +80,8 @@ pub enum Key {
     Signal(&'static str),
     /// An npm account, in lower case.
     Publisher(String),
+    /// Any trusted publish, or those with this id, in lower case.
+    Trusted(Option<String>),
 }
 
 /// The log at one moment.
@@ -96,7 +100,7 @@ pub trait Snapshot {
 }
 
 impl Row<'_> {
-    /// Returns the event without its JSON, which most rows of a filtered scan never need.
+    /// Returns the event without its JSON.
     pub(crate) fn heading(&self) -> Logged {
         Logged {
             offset: self.offset,
@@ -111,16 +115,18 @@ impl Row<'_> {
 
     fn signals_if_known(&self) -> Option<Vec<Signal>> {
         match self.signals {
-            "" => RawEvent::parse(self.json).ok()?.signals_if_known(),
+            "" => RawEvent::parse(&(self.json)().ok()?).ok()?.signals_if_known(),
             NO_SIGNALS => Some(Vec::new()),
             names => Some(names.split(',').filter_map(|name| name.parse().ok()).collect()),
         }
     }
+}
 
-    pub(crate) fn json_with_offset(&self) -> String {
-        let fields = self.json.strip_suffix('}').unwrap_or(self.json);
-        [fields, r#","offset":"#, &self.offset.to_string(), "}"].concat()
-    }
+/// Adds the offset to an event's JSON, as its last field.
+pub(crate) fn with_offset(mut json: String, offset: u64) -> String {
+    json.pop();
+    let _ = write!(json, r#","offset":{offset}}}"#);
+    json
 }
 
 #[cfg(test)]
@@ -139,7 +145,15 @@ mod tests {
             (r#"{"type":"version.unpublished"}"#, false),
         ] {
             let at = Timestamp::default();
-            let row = Row { offset: 1, at, name: "a", kind: "", signals: "", repeat: false, json };
+            let row = Row {
+                offset: 1,
+                at,
+                name: "a",
+                kind: "",
+                signals: "",
+                repeat: false,
+                json: &|| Ok(json.to_owned()),
+            };
             assert_eq!(filter.admits(&row.heading()), passes, "{json}");
         }
     }

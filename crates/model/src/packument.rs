@@ -162,6 +162,9 @@ impl Trust {
 
 pub const INSTALL_SCRIPTS: [&str; 3] = ["preinstall", "install", "postinstall"];
 
+/// A name and its specifier. Both are usually short enough to need no allocation.
+pub type Dependency = (CompactString, CompactString);
+
 /// One entry of `versions`. A field that is absent or odd has its default.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Version {
@@ -190,7 +193,7 @@ pub struct Version {
     pub gypfile: bool,
     /// Names and specifiers, each cut like a key: of the `peerDependencies` that are not optional, of
     /// `dependencies` and of `optionalDependencies`. See [`Self::installs`].
-    pub dependencies: [Vec<(String, String)>; 3],
+    pub dependencies: [Vec<Dependency>; 3],
     pub unpacked_size: Option<u64>,
     /// It is no JSON object, or has more dependencies than the reader keeps.
     pub unreadable: bool,

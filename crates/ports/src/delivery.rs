@@ -40,6 +40,11 @@ impl Handover {
 pub trait Sink: Send + Sync {
     /// Takes any number, in order. An accepted event is out of our hands: written, or durably queued.
     async fn deliver(&self, deliveries: &[Delivery]) -> Handover;
+
+    /// Whether a version is known from the moment that its `version.published` is accepted.
+    fn marks_versions(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

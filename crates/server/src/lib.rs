@@ -4,6 +4,7 @@ mod access;
 mod activity;
 mod connections;
 mod consumers;
+mod diff;
 mod events;
 mod exposure;
 mod memory;
@@ -34,6 +35,7 @@ use npmtail_ports::{Clock, PortResult};
 pub use access::{Access, parse_listen};
 pub use activity::{Activity, Bucket};
 pub use connections::{Limits, Serving};
+pub use diff::Diff;
 pub use metrics::Measurements;
 
 /// What a running follower can tell, from its state alone.
@@ -43,6 +45,8 @@ pub trait Source: Send + Sync {
     async fn status(&self) -> Result<Status, OperateError>;
     async fn explain(&self, name: &str, version: Option<&str>) -> Result<Explanation, OperateError>;
     async fn exposure(&self, question: &Question) -> Result<Report, OperateError>;
+    /// `None` if either tarball is not kept.
+    async fn diff(&self, name: &str, version: &str) -> Result<Option<Diff>, LogError>;
     async fn measurements(&self) -> PortResult<Measurements>;
     fn activity(&self) -> Activity;
     /// How many versions were logged between each of these times and the next.

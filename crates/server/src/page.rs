@@ -19,9 +19,9 @@ macro_rules! files {
 /// Each one's name, media type and text.
 const FILES: &[(&str, &str, &str)] = &files! {
     "text/javascript; charset=utf-8":
-        "address.js", "api.js", "charts.js", "dom.js", "events.js", "explain.js", "exposure.js", "facts.js",
+        "address.js", "api.js", "charts.js", "diff.js", "dom.js", "events.js", "explain.js", "exposure.js", "facts.js",
         "filters.js", "history.js", "main.js", "package.js", "row.js", "search.js", "status.js", "time.js";
-    "text/css; charset=utf-8": "layout.css", "parts.css", "rows.css";
+    "text/css; charset=utf-8": "diff.css", "layout.css", "parts.css", "rows.css";
     "image/svg+xml": "icon.svg";
 };
 

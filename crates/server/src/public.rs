@@ -3,7 +3,7 @@
 
 use npmtail_log::{Filter, Logged};
 use npmtail_model::event::{EventKind, RawEvent};
-use npmtail_model::signals::Signal;
+use npmtail_model::signals::{Changes, Signal};
 use npmtail_model::text::json_line;
 use npmtail_pipeline::operate::Status;
 use npmtail_ports::Metric;
@@ -146,11 +146,14 @@ pub(crate) fn filter(filter: Filter) -> Result<Filter, Refusal> {
 }
 
 /// `None` if the event is not to be shown at all.
+///
+/// A signal without evidence in `changes` comes from a version that we have locked, so it is left out.
 pub(crate) fn event(logged: Logged) -> Option<Logged> {
     let kind = logged.kind.filter(|kind| KINDS.contains(kind))?;
     let event = RawEvent::parse(&logged.json).ok()?;
-    let is_listed = |signal: &Signal| SIGNALS.contains(signal);
-    let signals = logged.signals.map(|signals| Vec::from_iter(signals.into_iter().filter(is_listed)));
+    let changes: Changes = event.field("changes").unwrap_or_default();
+    let is_shown = |signal: &Signal| SIGNALS.contains(signal) && changes.has_evidence_of(*signal);
+    let signals = logged.signals.map(|signals| Vec::from_iter(signals.into_iter().filter(is_shown)));
     let mut fields = Vec::new();
     for key in EVENT_FIELDS {
         let Some(value) = event.field::<&RawValue>(key) else { continue };
@@ -206,13 +209,13 @@ mod tests {
             kind: Some(EventKind::VersionPublished),
             signals: Some(vec![Signal::Dormant]),
             repeat: false,
-            json: r#"{"id":"1","new":1,"signals":["dormant","new"],"changes":{"size":2,"new":3},"offset":1}"#
+            json: r#"{"id":"1","new":1,"signals":["dormant","new"],"changes":{"published":{},"new":3},"offset":1}"#
                 .into(),
         };
         assert_eq!(event(Logged { kind: None, ..logged.clone() }), None);
         assert_eq!(
             event(logged).unwrap().json,
-            r#"{"id":"1","signals":["dormant"],"changes":{"size":2},"offset":1}"#
+            r#"{"id":"1","signals":["dormant"],"changes":{"published":{}},"offset":1}"#
         );
     }
 }

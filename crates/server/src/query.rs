@@ -91,7 +91,7 @@ impl ReadRequest {
     }
 }
 
-/// The names in the follower's watch files, if the client wants only those.
+/// The names in the follower's watched files, if the client wants only those.
 fn watched_names(given: &Parameters<'_>, app: &App) -> Result<Option<Arc<BTreeSet<String>>>, Refusal> {
     if given.one("watched", |text| text.parse().map_err(|_| "write true or false".into()))? != Some(true) {
         return Ok(None);

@@ -20,7 +20,7 @@ use crate::memory::{SMALL_REPLY_BYTES, holding};
 use crate::refusal::Refusal;
 use crate::reports::{self, Recent, Reports};
 use crate::tail::Tail;
-use crate::{Access, Measurements, Server, Source, consumers, events, exposure, page, public, stream};
+use crate::{Access, Measurements, Server, Source, consumers, diff, events, exposure, page, public, stream};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
@@ -42,6 +42,7 @@ fn with_data() -> Routes {
         ("/events", get(events::page)),
         ("/events/stream", get(stream::open)),
         ("/explain/{*spec}", one_at_a_time(get(reports::explain))),
+        ("/diff/{*spec}", one_at_a_time(get(diff::answer))),
         ("/exposure", one_at_a_time(get(exposure::answer).post(exposure::answer))),
         ("/consumers/{name}", one_at_a_time(put(consumers::report).delete(consumers::forget))),
         ("/status", get(reports::status)),
@@ -92,7 +93,10 @@ pub(crate) fn only_metrics(source: Arc<dyn Source>) -> Router {
 fn one_at_a_time(route: Route) -> Route {
     async fn in_turn(State(turns): State<Arc<Mutex<()>>>, request: Request, next: Next) -> Response {
         let turn = turns.lock_owned().await;
-        let (head, body) = next.run(request).await.into_parts();
+        // A client that hangs up cannot stop work that another thread has begun, so its turn must outlast it.
+        let answered = tokio::spawn(async move { (next.run(request).await, turn) }).await;
+        let Ok((response, turn)) = answered else { return StatusCode::INTERNAL_SERVER_ERROR.into_response() };
+        let (head, body) = response.into_parts();
         let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
         let body = if body.len() > SMALL_REPLY_BYTES { holding(body, turn) } else { body };
         Response::from_parts(head, Body::from(body))

@@ -83,7 +83,9 @@ impl Tail {
     async fn read(&self, query: &Query) -> Result<Page, LogError> {
         let mut page = self.log.read(query).await?;
         if self.is_public {
-            page.events = page.events.into_iter().filter_map(public::event).collect();
+            // The filter has the last word again, as it may have matched a signal that is now left out.
+            let shown = page.events.into_iter().filter_map(public::event);
+            page.events = shown.filter(|event| query.filter.admits(event)).collect();
         }
         Ok(page)
     }

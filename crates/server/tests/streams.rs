@@ -40,6 +40,9 @@ impl Source for NoFollower {
     async fn exposure(&self, _: &Question) -> Result<Report, OperateError> {
         Err(OperateError::NoState)
     }
+    async fn diff(&self, _: &str, _: &str) -> Result<Option<npmtail_server::Diff>, LogError> {
+        Ok(None)
+    }
     async fn measurements(&self) -> PortResult<Measurements> {
         Ok(Measurements::default())
     }
@@ -79,10 +82,11 @@ impl Rig {
     /// Their names are `odd` and `even`, by offset.
     async fn append(&self, offsets: RangeInclusive<u64>, bytes: usize) {
         let event = |offset: u64| {
-            let (body, name) = (
-                Body::Deprecated { message: "x".repeat(bytes), affected: Default::default() },
-                ["even", "odd"],
-            );
+            // The log packs its events, so only random text takes as much room as it seems to.
+            let mut rng = fastrand::Rng::with_seed(offset);
+            let message = String::from_iter((0..bytes).map(|_| rng.alphanumeric()));
+            let body = Body::Deprecated { message, affected: Default::default() };
+            let name = ["even", "odd"];
             Delivery::from(Event::of(body, name[offset as usize % 2], Some(&offset.to_string()), ""))
         };
         self.state.log().append_at(&Vec::from_iter(offsets.map(event)), SystemClock.now()).await.unwrap();

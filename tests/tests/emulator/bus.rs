@@ -1,4 +1,4 @@
-//! A team's rule on the bus, with watch files, signals and Slack. The tests share one deployment.
+//! A team's rule on the bus, with watched files, signals and Slack. The tests share one deployment.
 
 use std::sync::LazyLock;
 
@@ -186,8 +186,8 @@ fn pattern_matches(pattern: &str, detail: Value) -> Value {
 
 #[test]
 #[ignore = "needs scripts/emulator.sh"]
-fn the_recipes_rule_takes_each_release_of_the_scope_that_its_ci_did_not_make() {
-    let pattern = pattern_in("docs/recipes.md", "## Alert on a release that did not");
+fn the_guides_rule_takes_each_release_of_the_scope_that_its_ci_did_not_make() {
+    let pattern = pattern_in("docs/guides/own-packages.md", "## The same on AWS");
     let cases = [
         (json!({"name": "@acme/a", "trustedPublisherId": "PUBLISHER_ID"}), false),
         (json!({"name": "@acme/a", "trustedPublisherId": "another"}), true),

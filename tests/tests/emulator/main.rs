@@ -5,6 +5,7 @@
 mod bus;
 mod contracts;
 mod corpus;
+mod guide;
 mod harness;
 mod health;
 mod hub;
@@ -12,7 +13,6 @@ mod inspection;
 mod operator;
 mod pipeline;
 mod priority;
-mod recipe;
 mod staging;
 mod updates;
 mod upgrade;

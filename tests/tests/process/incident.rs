@@ -1,4 +1,4 @@
-//! Plays incidents through the alerts of docs/recipes.md, as they stand there.
+//! Plays a worm through the alerts of docs/guides/alerts.md, as they stand there.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -8,19 +8,18 @@ use serde_json::{Value, json};
 
 use crate::locks::lock;
 use crate::old_version;
-use crate::recipes::script_under;
 
 const PACKAGES: usize = 200;
 
 #[derive(Clone)]
-struct Chat {
-    url: String,
+pub struct Chat {
+    pub url: String,
     /// The sections of each message.
     messages: Arc<Mutex<Vec<Vec<String>>>>,
 }
 
 impl Chat {
-    async fn start() -> Self {
+    pub async fn start() -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let chat =
             Self { url: format!("http://{}/", listener.local_addr().unwrap()), messages: Arc::default() };
@@ -36,7 +35,7 @@ impl Chat {
     }
 
     /// The whole text of each message that has this phrase.
-    fn saying(&self, phrase: &str) -> Vec<String> {
+    pub fn saying(&self, phrase: &str) -> Vec<String> {
         let messages = self.messages.lock().unwrap();
         messages.iter().map(|sections| sections.join("\n")).filter(|text| text.contains(phrase)).collect()
     }
@@ -51,13 +50,22 @@ fn victim(number: usize) -> String {
     format!("victim-{}", number % PACKAGES)
 }
 
-fn commands_under(heading: &str) -> Vec<String> {
-    script_under(heading).replace("\\\n", "").lines().map(str::to_owned).collect()
+/// The follower's command, and then those of its two consumers.
+fn commands() -> Vec<String> {
+    let blocks = include_str!("../../../docs/guides/alerts.md")
+        .split("```")
+        .filter_map(|part| part.strip_prefix("sh\n"));
+    String::from_iter(blocks)
+        .replace("\\\n", "")
+        .lines()
+        .filter(|line| line.starts_with("npmtail"))
+        .map(str::to_owned)
+        .collect()
 }
 
 /// It returns once the follower has a state and has seen the repositories.
 fn start_follower(world: &World) -> Running {
-    let command = commands_under("## Alert a chat channel")[0].replace("8080", "127.0.0.1:0");
+    let command = commands()[0].replace("8080", "127.0.0.1:0");
     let mut follower = Running::of(&mut world.shell(&format!("exec {command}")));
     follower.await_that("the files are on record", |_| {
         world
@@ -71,7 +79,7 @@ fn start_follower(world: &World) -> Running {
 
 fn start_reader(world: &World, chat: &Chat, command: &str) -> Running {
     let mut shell = world.shell(&format!("exec {command}"));
-    Running::of(shell.env("NPMTAIL_WEBHOOK", &chat.url).env("PUBLISHER_ID", "our-ci"))
+    Running::of(shell.env("NPMTAIL_WEBHOOK", &chat.url))
 }
 
 /// Each repository locks twenty of the packages, and the first of those at `first_version`.
@@ -91,7 +99,7 @@ async fn the_chat_and_exposure_tell_truly_of_a_worm_that_two_repositories_locked
     for number in 0..30 {
         lock_repository(&world, number, "1.0.0");
     }
-    let commands = commands_under("## Alert a chat channel");
+    let commands = commands();
     let _follower = start_follower(&world);
     let risks = start_reader(&world, &chat, &commands[1]);
     let _removals = start_reader(&world, &chat, &commands[2]);
@@ -147,35 +155,4 @@ async fn the_chat_and_exposure_tell_truly_of_a_worm_that_two_repositories_locked
     }
     let expected = ["victim-119 repos/repo-17/package-lock.json", "victim-21 repos/repo-3/package-lock.json"];
     assert_eq!((ran.code, Vec::from_iter(hit)), (Some(1), expected.map(str::to_owned).into()));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_release_outside_our_ci_and_a_private_name_in_public_are_posted_and_nothing_else() {
-    let world = World::default();
-    let chat = Chat::start().await;
-    lock(&world, "shop", "");
-    let _follower = start_follower(&world);
-    let headings = ["## Alert on a release that did not", "## Alert when a private name"];
-    let mut readers = headings.map(|heading| start_reader(&world, &chat, &commands_under(heading)[0]));
-    let trusted = |id: &str| {
-        json!({
-            "_npmUser": {"name": "GitHub Actions", "trustedPublisher": {"id": "github", "oidcConfigId": id}},
-            "dist": {"attestations": {"provenance": {"predicateType": "https://slsa.dev/provenance/v1"}}},
-        })
-    };
-    world.npm.publish_with("@acme/proper", "1.0.0", trusted("oidc:our-ci"));
-    world.npm.publish("stranger", "1.0.0");
-    eventually("both are logged", || world.run("events --type version.published").events().len() == 2);
-    assert_eq!(world.npm.fetches("corp-billing"), 0);
-    world.npm.publish_with("@acme/other-ci", "1.0.0", trusted("oidc:their-ci"));
-    world.npm.publish("@acme/by-hand", "1.0.0");
-    world.npm.publish("corp-billing", "99.0.0");
-
-    readers[0].await_that("two are posted", |reader| reader.printed().len() == 2);
-    readers[1].await_event("corp-billing@99.0.0");
-    let mut headlines =
-        Vec::from_iter(chat.messages.lock().unwrap().iter().map(|sections| sections[0].clone()));
-    headlines.sort();
-    let subjects = Vec::from_iter(headlines.iter().map(|headline| headline.split(' ').next().unwrap()));
-    assert_eq!(subjects, ["@acme/by-hand@1.0.0", "@acme/other-ci@1.0.0", "corp-billing@99.0.0"]);
 }

@@ -99,3 +99,17 @@ fn diff_works_from_the_kept_tarballs_after_npm_has_removed_the_version() {
     assert!(report["patch"].as_str().unwrap().contains("+const { exec }"), "{report}");
     assert_eq!(world.npm.requests().total(), requests);
 }
+
+#[test]
+fn the_server_gives_the_diff_of_kept_tarballs_and_asks_npm_for_no_other() {
+    let world = hijacked();
+    world.run(&format!("{FOLLOW} --inspect")).succeeded();
+    let served = crate::server::Served::by(&mut world.npmtail("follow --listen 0"));
+    let downloads = world.npm.requests().tarballs;
+    let diff = served.json("/diff/widget@1.0.1", 200);
+    assert_eq!((&diff["previous"], &diff["files"][0]["path"]), (&json!("1.0.0"), &json!("index.js")));
+    assert!(diff["files"][0]["patch"].as_str().unwrap().contains("+const { exec }"), "{diff}");
+    assert_eq!(served.json("/diff/widget@9.0.0", 200)["kept"], false);
+    served.json("/diff/widget", 400);
+    assert_eq!(world.npm.requests().tarballs, downloads);
+}

@@ -21,7 +21,9 @@ pub fn lock(world: &World, repo: &str, specs: &str) {
     packages.insert(String::new(), json!({"dependencies": ranges}));
     fs::create_dir_all(world.path(&format!("repos/{repo}"))).unwrap();
     let lockfile = json!({"lockfileVersion": 3, "packages": packages});
-    world.write(&format!("repos/{repo}/package-lock.json"), lockfile.to_string());
+    // A running follower must never read half of it.
+    world.write("next-lockfile", lockfile.to_string());
+    fs::rename(world.path("next-lockfile"), world.path(&format!("repos/{repo}/package-lock.json"))).unwrap();
 }
 
 /// Widget gained a script in 1.0.1 and kept it in 1.0.2, all years ago. The shop has been seen to lock 1.0.0.

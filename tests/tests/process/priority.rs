@@ -52,7 +52,7 @@ fn with_the_budget_nearly_spent_only_the_unwatched_package_waits_and_says_why() 
     world.npm.publish("ours", "1.0.0");
     assert_eq!(world.once(options), ["ours@1.0.0"]);
     let explanation = world.run("explain theirs@1.0.0").stdout;
-    assert!(explanation.contains("the governor holds an unwatched package back"), "{explanation}");
+    assert!(explanation.contains("npmtail holds an unwatched package back"), "{explanation}");
     let status = world.run("status").stdout;
     assert!(status.contains("an unwatched package waits 300s") && !status.contains("polls are"), "{status}");
 

@@ -2,7 +2,10 @@
 
 use std::net::TcpListener;
 
-use npmtail_sim::Fault;
+use npmtail_model::time::HOUR;
+use npmtail_ports::Clock;
+use npmtail_runtime::SystemClock;
+use npmtail_sim::{Fault, NewVersion};
 use npmtail_tests::{World, eventually};
 use serde_json::json;
 
@@ -97,4 +100,24 @@ fn a_public_server_shows_no_marker_and_answers_alike_for_a_watched_name_and_any_
     assert_eq!(answer("denied"), answer("stranger"));
     let page = served.json("/events?package=gadget", 200);
     npmtail_tests::events_in(&format!("{}\n", page["events"][0]));
+}
+
+#[test]
+fn a_public_server_shows_no_signal_that_comes_from_a_locked_version() {
+    let world = World::default();
+    world.write("package-lock.json", lockfile(&["gadget"]));
+    let script = json!({"scripts": {"postinstall": "node setup.js"}});
+    let hours_ago =
+        |version, hours: u32| NewVersion::new(version).time(Some(SystemClock.now() - HOUR * hours));
+    let hijacked = |version, hours| hours_ago(version, hours).fields(script.clone());
+    world.npm.publish_all("gadget", [hours_ago("1.0.0", 3), hijacked("1.0.1", 2), hijacked("1.0.2", 1)]);
+    let mut served = Served::by(
+        &mut world.npmtail("follow * --since start --watch package-lock.json --listen 0 --public"),
+    );
+    served.process.await_event("gadget@1.0.2");
+    assert_eq!(world.run("events --signal install-script").events().len(), 2);
+    assert_eq!(served.json("/events", 200)["events"][2]["signals"], json!([]));
+    let risky = served.json("/events?signal=install-script", 200);
+    assert_eq!(npmtail_tests::specs(risky["events"].as_array().unwrap()), ["gadget@1.0.1"]);
+    served.json("/diff/gadget@1.0.1", 403);
 }

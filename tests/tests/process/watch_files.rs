@@ -1,4 +1,4 @@
-//! Watch files and folders under a running follower.
+//! Watched files and folders under a running follower.
 
 use std::fs::{self, File};
 
@@ -60,7 +60,7 @@ fn a_watch_file_that_is_deleted_keeps_its_names_and_holds_up_no_other() {
     let mut follower = world.start("follow --since start --watch one --watch two");
     follower.await_that("it has started", |_| world.npm.fetches("first") > 0);
     fs::remove_file(world.path("one")).unwrap();
-    follower.await_log("cannot read the watch file one");
+    follower.await_log("cannot read the watched file one");
     world.write("two", "second\nadded\n");
     follower.await_log("packages watched: 3");
     for name in ["first", "added"] {

@@ -59,7 +59,7 @@ impl History {
     }
 
     /// The state just before its daily deep scan is due, or just after: its largest either way.
-    fn state(&self, due: Due) -> FollowerState {
+    pub fn state(&self, due: Due) -> FollowerState {
         let mut state = self.state.clone();
         state.cursor.deep_scans.covered = now() - if due == Due::DeepScan { DAY } else { DAY - HOUR };
         state

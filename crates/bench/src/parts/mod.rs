@@ -5,6 +5,7 @@ pub mod check;
 pub mod compare;
 pub mod diff;
 pub mod emulator;
+mod everyday;
 pub mod exposure;
 pub mod follower;
 pub mod functions;

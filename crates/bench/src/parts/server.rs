@@ -11,9 +11,9 @@ use npmtail_model::event::{Delivery, Event, EventKind};
 use npmtail_model::signals::Signal;
 use npmtail_sim::FakeNpm;
 
-use super::backlog::fresh_npm;
+use super::follower::History;
 use super::readers::{Printed, millis, publish, spread};
-use super::replay;
+use super::{everyday, replay};
 use crate::measure::{Local, timed_lines};
 use crate::served::Served;
 use crate::{Options, table};
@@ -50,13 +50,18 @@ fn event(number: usize) -> Delivery {
 
 pub fn run(options: &Options) -> Result<()> {
     rlimit::increase_nofile_limit(4096)?;
-    let (npm, server) = fresh_npm()?;
-    let local = Local::new(options, &server)?;
+    let history = History::of(options.events / everyday::EVENTS_PER_PACKAGE)?;
+    let local = Local::new(options, &history.server)?;
+    everyday::fill_state(&local, &history, options.events)?;
     replay::fill(&local, options.events, event)?;
     one_scope(&local, options.events)?;
-    let mut served = Served::start(&local, &["--poll-interval", "20ms"], Stdio::piped())?;
+    let served = Served::start(&local, &[], Stdio::null())?;
     first_rows(&served, options.events)?;
-    beside_costly_readers(&npm, &mut served)?;
+    everyday::run(options, &local, &served)?;
+    drop(served);
+    // Sweeps come every 60 polls, so a short window keeps this pace of polling from being all sweeps.
+    let mut served = Served::start(&local, &["--poll-interval", "20ms", "--window", "1m"], Stdio::piped())?;
+    beside_costly_readers(&history.npm, &mut served)?;
     stalled_clients(&served)
 }
 
@@ -86,6 +91,9 @@ fn first_rows(served: &Served, events: usize) -> Result<()> {
         "publisher=thief",
         "package=*pack*&signal=install-script",
         "publisher=trusted-publisher",
+        "unless-publisher=publisher",
+        "package=*a1*,*b2*,*c3*,*d4*,*e5*",
+        "package=*package-00*",
     ] {
         let began = Instant::now();
         let mut before = "newest".to_owned();

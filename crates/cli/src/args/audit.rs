@@ -48,7 +48,7 @@ pub struct BackfillArgs {
     after_help = "Examples:\n  npmtail migrate --from staging-bucket/\n  npmtail migrate --stack Npmtail"
 )]
 pub struct MigrateArgs {
-    /// A folder with the objects of the hub's staging bucket [default with --stack: the bucket itself]
+    /// A folder with the objects of the hub's staging bucket [default: with --stack, the bucket itself]
     #[arg(long, value_name = "DIR")]
     pub from: Option<PathBuf>,
     /// The floor of the imported state

@@ -28,7 +28,7 @@ pub struct CheckArgs {
     /// Judge only what has changed since this git commit, whatever its age
     #[arg(long, value_name = "REF", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub base: Option<String>,
-    /// Also read the tarball of each release that you have or would get [default: with --base]
+    /// Also read the tarball of each release that you have or would get [default: on with --base]
     #[arg(long)]
     pub inspect: bool,
     /// Read no tarball, even with --base

@@ -13,7 +13,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct DiffArgs {
-    /// A release, by its version or tag [default: latest], or the older of two tarballs
+    /// A release, by its version or tag, or the older of two tarballs. A name alone means its latest
     #[arg(value_name = "NAME@VERSION|OLD.tgz")]
     pub subject: String,
     /// The newer of two tarballs
@@ -31,7 +31,7 @@ pub struct DiffArgs {
     /// Use the tarballs that `follow --inspect` has kept beside this state, if it has both
     #[arg(long, value_name = "FILE")]
     pub state: Option<PathBuf>,
-    /// The registry [default: `npm config get registry`]
+    /// The registry [default: from npm's configuration]
     #[arg(long, value_name = "URL")]
     pub registry_url: Option<String>,
     /// Another origin than the registry's from which tarballs may be fetched; may be repeated

@@ -72,7 +72,7 @@ pub struct EventsArgs {
     /// Append events to this file instead of printing them; with --consumer, each exactly once
     #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
     pub output: Option<PathBuf>,
-    /// First post each event here, in order, until it is accepted; signed with NPMTAIL_WEBHOOK_SECRET
+    /// Post each event here before printing it, in order; signed with NPMTAIL_WEBHOOK_SECRET
     #[arg(long, value_name = "URL", help_heading = OUTPUT)]
     pub webhook: Option<String>,
     /// Post the signed event, or a message for Slack

@@ -59,7 +59,7 @@ pub struct FollowArgs {
     /// Refuse versions under any other licence
     #[arg(help_heading = WHAT, long, value_name = "FILE")]
     pub license_list: Option<PathBuf>,
-    /// How to print events
+    /// A line of JSON for each event, or a line for people
     #[arg(help_heading = OUTPUT, long, value_enum, default_value_t)]
     pub format: Format,
     /// Add the version's whole manifest to each event
@@ -108,7 +108,7 @@ pub struct FollowArgs {
     /// How often to ask the feed for new entries
     #[arg(help_heading = PACE, long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
     pub poll_interval: Duration,
-    /// How far back each run looks for late entries
+    /// How far back each sweep looks for late entries
     #[arg(help_heading = PACE, long, value_name = "DURATION", default_value = "6h", value_parser = parse_duration)]
     pub window: Duration,
     /// The first wait after a failed check; later ones grow

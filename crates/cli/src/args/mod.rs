@@ -7,6 +7,8 @@ mod events;
 mod exposure;
 mod follow;
 mod operate;
+#[cfg(test)]
+mod reference;
 mod serve;
 mod variables;
 
@@ -79,7 +81,10 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  npmtail completions bash > ~/.local/share/bash-completion/completions/npmtail\n  npmtail completions fish > ~/.config/fish/completions/npmtail.fish"
     )]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
     /// Print the JSON Schema of events
     #[command(
         after_help = "Examples:\n  npmtail schema > event.schema.json\n  npmtail schema | jq .properties.signals"

@@ -25,7 +25,7 @@ pub struct StatusArgs {
 #[derive(Args)]
 #[command(after_help = "Examples:\n  npmtail explain react@19.0.0\n  npmtail explain @acme/widget --live")]
 pub struct ExplainArgs {
-    /// Put -- before a name that starts with a hyphen
+    /// The package, or one exact version of it. Put -- before a name that starts with a hyphen
     #[arg(value_name = "NAME[@VERSION]")]
     pub spec: String,
     /// Ask the registry too
@@ -41,6 +41,7 @@ pub struct ExplainArgs {
 #[derive(Args)]
 #[command(after_help = "Examples:\n  npmtail recheck react @acme/widget\n  npmtail recheck --dead-letters")]
 pub struct RecheckArgs {
+    /// Packages to check now, even if the filters leave them out
     #[arg(value_name = "NAME", required_unless_present_any = ["dead_letters", "redeliver", "discard_post"])]
     pub names: Vec<String>,
     /// Requeue the requests and events that kept failing on our side

@@ -16,7 +16,7 @@ mod recheck;
 pub use audit::{audit, backfill};
 pub use backup::{backup, restore};
 pub use check::check;
-pub use diff::diff;
+pub use diff::{KeptRelease, diff};
 pub use events::events;
 pub use explain::explain;
 pub use exposure::exposure;

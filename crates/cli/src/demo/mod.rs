@@ -107,9 +107,10 @@ pub async fn run(args: DemoArgs) -> Result<ExitCode> {
     stage.stock_registry(&args)?;
 
     let folder = tempfile::tempdir()?;
-    let watch_list = folder.path().join("watched.txt");
-    std::fs::write(&watch_list, HIJACKED_IN_CODE.0)?;
-    let scope = ["--since=start", "--package=*", "--inspect", "--watch", &watch_list.to_string_lossy()];
+    // The list is then named as a user would name it, without the temporary folder.
+    std::env::set_current_dir(folder.path())?;
+    std::fs::write("watched.txt", HIJACKED_IN_CODE.0)?;
+    let scope = ["--since=start", "--package=*", "--inspect", "--watch", "watched.txt"];
     // Minutes are shortened to fractions of a second.
     let follow =
         follow_args(&server, &[&scope[..], &["--poll-interval=30ms", "--recheck-base=400ms"]].concat())?;
@@ -175,7 +176,7 @@ impl Stage {
 
         self.npm.freeze("@demo/punctual");
         self.publish_and_await_check(HIJACKED, releases::hijacked(0)).await;
-        self.tell("fake npm", "announces @demo/punctual@1.1.0, but serves a laggy packument without it");
+        self.tell("fake npm", "announces @demo/punctual@1.1.0, but serves a stale packument without it");
         self.npm.thaw("@demo/punctual");
         self.await_delivery("@demo/punctual@1.1.0, recovered by a recheck", 0).await;
         self.tell("fake npm", "made that release a hijack, published with a stolen token");

@@ -1,11 +1,14 @@
 //! `--listen` and `--metrics-listen`.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use npmtail_inspect::{PatchLimits, patch};
 use npmtail_local::{Access, SqliteLog, State};
 use npmtail_log::{Cursor, LogError, OwnLog};
 use npmtail_model::time::Timestamp;
@@ -14,14 +17,15 @@ use npmtail_pipeline::exposure::{Question, Report};
 use npmtail_pipeline::health::Health;
 use npmtail_pipeline::operate::{Explanation, OperateError, Status};
 use npmtail_ports::schedule::Schedule;
-use npmtail_ports::{Clock, PortResult, WatchList};
+use npmtail_ports::{Clock, PortError, PortResult, WatchList};
 use npmtail_runtime::SystemClock;
-use npmtail_server::{Activity, Limits, Measurements, Server, Serving, Source, listen_for_metrics};
+use npmtail_server::{Activity, Diff, Limits, Measurements, Server, Serving, Source, listen_for_metrics};
 
 use super::Wired;
 use super::monitor::Monitor;
 use super::report::Reporter;
 use crate::args::ServeArgs;
+use crate::commands::KeptRelease;
 use crate::target::local_deployment;
 
 struct Follower {
@@ -113,6 +117,19 @@ impl Source for Follower {
 
     async fn exposure(&self, question: &Question) -> Result<Report, OperateError> {
         Ok(self.deployment.exposure(&*self.state, question).await?)
+    }
+
+    async fn diff(&self, name: &str, version: &str) -> Result<Option<Diff>, LogError> {
+        let release =
+            KeptRelease::find(&*self.log, &self.state.kept_files(None), name, version, None).await?;
+        let Some(KeptRelease { new, old, .. }) = release else { return Ok(None) };
+        let (previous, old) = old.unzip();
+        let compare =
+            move || patch(old.map(File::open).transpose()?, File::open(new)?, PatchLimits::FOR_A_PAGE);
+        let patch = tokio::task::spawn_blocking(compare).await.map_err(io::Error::from).flatten();
+        let patch =
+            patch.map_err(|error| PortError::Transient(format!("cannot read a kept tarball: {error}")))?;
+        Ok(Some(Diff { previous, patch }))
     }
 
     async fn measurements(&self) -> PortResult<Measurements> {

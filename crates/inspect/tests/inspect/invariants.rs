@@ -22,6 +22,9 @@ pub fn assert_hold(tarball: &[u8]) {
     assert_eq!(beside_nothing.changes.added.count, whole.files().len());
     assert!(whole.unread_because().is_none() || beside_nothing.signals.contains(&Signal::OddArchive));
 
-    let text = patch(None, tarball, 100_000).replace("\r\n", "\n");
+    let text = patch(None, std::io::Cursor::new(tarball), npmtail_inspect::PatchLimits::FOR_A_PAGE)
+        .unwrap()
+        .to_string()
+        .replace("\r\n", "\n");
     assert!(!text.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')), "{text:?}");
 }

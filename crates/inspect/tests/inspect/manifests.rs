@@ -89,8 +89,7 @@ fn a_peer_that_npm_would_install_is_compared_too() {
         "dependencies": {"both": "1.2.3"},
     }));
     let mut listed = registry([None; 3], &[("both", "1.2.3")]);
-    listed.dependencies[0] =
-        ["both", "same", "decoy"].map(|name| (name.to_owned(), "^1".to_owned())).to_vec();
+    listed.dependencies[0] = ["both", "same", "decoy"].map(|name| (name.into(), "^1".into())).to_vec();
     let found = mismatches(&[("package.json", &packed)], &listed);
     expect![[r#"
         package.json: the dependency decoy is only in the registry's manifest, as ^1

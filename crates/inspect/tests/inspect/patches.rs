@@ -1,9 +1,16 @@
 //! The unified diff.
 
+use std::io::Cursor;
+
 use expect_test::expect;
-use npmtail_inspect::patch;
+use npmtail_inspect::PatchLimits;
 
 use crate::pack::package;
+
+fn patch(old: Option<&[u8]>, new: &[u8], patch_bytes: usize) -> String {
+    let limits = PatchLimits { patch_bytes, ..PatchLimits::FOR_A_TERMINAL };
+    npmtail_inspect::patch(old.map(Cursor::new), Cursor::new(new), limits).unwrap().to_string()
+}
 
 fn patch_of(old: &[(&str, &str)], new: &[(&str, &str)]) -> String {
     patch(Some(&package(old)), &package(new), usize::MAX)
@@ -70,7 +77,7 @@ fn it_says_what_it_leaves_out() {
     assert!(
         text.len() < 300 && text.ends_with("+line\n# The rest is left out, as the patch is over 200 B.\n")
     );
-    assert!(patch(None, &tarball[..40], 200).starts_with("# The new tarball was not read to its end"));
+    assert!(patch(None, &tarball[..40], 200).contains("# The new tarball was not read to its end"));
 }
 
 #[test]

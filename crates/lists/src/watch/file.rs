@@ -1,4 +1,4 @@
-//! What was understood of one watch file.
+//! What was understood of one watched file.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! What a watch file gives besides its plain dependencies, and what is said of the rest.
+//! What a watched file gives besides its plain dependencies, and what is said of the rest.
 
 use npmtail_lists::WatchFile;
 

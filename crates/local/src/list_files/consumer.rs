@@ -31,7 +31,7 @@ pub struct ConsumerWatchList {
 
 #[derive(Default)]
 struct Memory {
-    /// The reading of the watch files that the other fields were made from.
+    /// The reading of the watched files that the other fields were made from.
     reading: Option<Arc<Understood>>,
     /// The keys are absolute paths.
     files: BTreeMap<String, KnownFile>,

@@ -1,4 +1,4 @@
-//! The deny list, the licence list and the watch files, read again when they change, and the files of `check`.
+//! The deny list, the licence list and the watched files, read again when they change, and the files of `check`.
 
 mod base;
 mod checked;

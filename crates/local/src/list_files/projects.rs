@@ -1,4 +1,4 @@
-//! npm's configuration for the projects of the watch files, which says which names are private.
+//! npm's configuration for the projects of the watched files, which says which names are private.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! The watch files, named or found in folders. Each stands alone: a broken one keeps its last good names.
+//! The watched files, named or found in folders. Each stands alone: a broken one keeps its last good names.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -146,7 +146,7 @@ impl Sources {
             let problem = file.problem.clone();
             let parse = if is_named { WatchFile::parse } else { WatchFile::parse_found };
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            file.read("watch file", path, stamp, |bytes| {
+            file.read("watched file", path, stamp, |bytes| {
                 Ok(Arc::new(parse(&name, bytes)?.shared(&mut self.pool)))
             });
             match (&file.problem, &file.good) {

@@ -2,6 +2,8 @@
 
 pub(crate) mod consumer_notes;
 mod cursors;
+mod new_row;
+mod packing;
 mod readers;
 mod remote_consumers;
 mod tables;
@@ -19,7 +21,8 @@ use tokio::sync::watch;
 
 pub use cursors::SqliteCursorStore;
 pub(crate) use cursors::save_cursor;
-pub(crate) use tables::{NewRow, Tables, id_bytes, signed};
+pub(crate) use new_row::{Content, NewRow, id_bytes};
+pub(crate) use tables::{Tables, signed};
 
 use crate::Access;
 use crate::database::{Database, JobResult};
@@ -126,6 +129,10 @@ impl Append for SqliteLog {
 impl Sink for SqliteLog {
     async fn deliver(&self, deliveries: &[Delivery]) -> Handover {
         Handover::whole(deliveries.len(), self.append(deliveries).await.map(drop))
+    }
+
+    fn marks_versions(&self) -> bool {
+        true
     }
 }
 

@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use npmtail_log::{Bounds, Key, LogStatus, Row, Snapshot, Span};
-use npmtail_model::event::{Delivery, Event, EventKind};
 use npmtail_model::time::Timestamp;
 use npmtail_ports::{PortError, PortResult};
+use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, OptionalExtension};
 
+use super::new_row::{Content, NewRow, short_hash};
+use super::packing::unpack;
 use crate::database::JobResult;
 use crate::migration::FIRST_FORMAT_WITH_INDEXES;
 use crate::schema;
@@ -21,39 +23,6 @@ pub(crate) fn signed(offset: u64) -> i64 {
 
 fn unsigned(row: &rusqlite::Row, column: usize) -> rusqlite::Result<u64> {
     row.get(column).map(i64::unsigned_abs)
-}
-
-pub(crate) fn id_bytes(id: &str) -> Vec<u8> {
-    hex::decode(id).unwrap_or_else(|_| id.into())
-}
-
-/// An event made ready outside the transaction.
-pub(crate) struct NewRow {
-    name: String,
-    id: Vec<u8>,
-    kind: EventKind,
-    signals: String,
-    repeat: bool,
-    published: Option<String>,
-    json: String,
-}
-
-impl NewRow {
-    pub fn of(Delivery { event, repeat, .. }: &Delivery) -> Self {
-        let kind = event.kind();
-        Self {
-            name: event.name.clone(),
-            id: id_bytes(&event.id),
-            kind,
-            signals: npmtail_log::signals_column(event),
-            repeat: *repeat,
-            published: event.version.clone().filter(|_| kind == EventKind::VersionPublished),
-            json: match event.offset {
-                None => event.to_json(),
-                Some(_) => Event { offset: None, ..event.clone() }.to_json(),
-            },
-        }
-    }
 }
 
 /// The log's tables, for use inside one transaction.
@@ -84,20 +53,44 @@ impl Tables<'_> {
         let at = now.millis().max(last_at);
         let mut next = self.bounds()?.next_offset();
         let mut offsets = Vec::new();
-        let mut insert = self.sql.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        let mut insert =
+            self.sql.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
         let mut mark = self.sql.prepare_cached("INSERT OR IGNORE INTO known_versions VALUES (?, ?)")?;
         let mut list_name = self.sql.prepare_cached("INSERT OR IGNORE INTO event_names VALUES (?)")?;
-        for NewRow { name, id, kind, signals, repeat, published, json } in rows {
-            if let Some(version) = published {
-                mark.execute((&name, version))?;
-            }
-            if !repeat && let Some(earlier) = self.last_offset_of(&name, &id)? {
+        let mut listed = None;
+        for NewRow { name, id, kind, signals, repeat, published, json_bytes, content } in rows {
+            // A version becomes known no later than it is logged, so one that was unknown needs no search.
+            let was_unknown = match published {
+                Some(version) => mark.execute((&name, version))? == 1,
+                None => false,
+            };
+            if !repeat
+                && !was_unknown
+                && let Some(earlier) = self.last_offset_of(&name, &id)?
+            {
                 offsets.push(earlier);
                 continue;
             }
-            list_name.execute([&name])?;
-            total_bytes += signed(json.len() as u64);
-            insert.execute((signed(next), at, total_bytes, name, id, kind.name(), signals, repeat, json))?;
+            if listed.as_ref() != Some(&name) {
+                list_name.execute([&name])?;
+            }
+            total_bytes += signed(json_bytes as u64);
+            let Content { publisher, trusted, packed } = content;
+            let position = signed(next);
+            insert.execute((
+                position,
+                at,
+                total_bytes,
+                &name,
+                id,
+                kind,
+                signals,
+                repeat,
+                publisher,
+                trusted,
+                packed,
+            ))?;
+            listed = Some(name);
             offsets.push(next);
             next += 1;
         }
@@ -105,8 +98,20 @@ impl Tables<'_> {
     }
 
     fn last_offset_of(&self, name: &str, id: &[u8]) -> rusqlite::Result<Option<u64>> {
-        let select = "SELECT position FROM events WHERE name = ? AND id = ? ORDER BY position DESC";
+        let select = "SELECT position FROM events INDEXED BY events_by_name
+                      WHERE name = ?1 AND substr(id, 1, 2) = substr(?2, 1, 2) AND id = ?2 ORDER BY position DESC";
         self.sql.prepare_cached(select)?.query_row((name, id), |row| unsigned(row, 0)).optional()
+    }
+
+    /// `row` has the columns that [`Snapshot::scan`] selects. Only a visitor of format 2 meets plain text.
+    fn json_of(&self, row: &rusqlite::Row) -> PortResult<String> {
+        let json = match (row.get_ref(2), row.get_ref(6), row.get_ref(7)) {
+            (Ok(ValueRef::Text(name)), Ok(ValueRef::Blob(id)), Ok(ValueRef::Blob(block))) => {
+                str::from_utf8(name).ok().and_then(|name| unpack(block, id, name))
+            }
+            _ => row.get(7).ok(),
+        };
+        json.ok_or_else(|| schema::damaged(self.path, "an event in its log cannot be read"))
     }
 
     /// Takes one step of pruning, and returns how many events it deleted.
@@ -156,7 +161,10 @@ fn within(span: Span) -> &'static str {
     }
 }
 
-fn read_row<'a>(row: &'a rusqlite::Row) -> rusqlite::Result<Row<'a>> {
+fn read_row<'a>(
+    row: &'a rusqlite::Row,
+    json: &'a dyn Fn() -> PortResult<String>,
+) -> rusqlite::Result<Row<'a>> {
     let text = |column: usize| -> rusqlite::Result<&'a str> { Ok(row.get_ref(column)?.as_str()?) };
     Ok(Row {
         offset: unsigned(row, 0)?,
@@ -165,7 +173,7 @@ fn read_row<'a>(row: &'a rusqlite::Row) -> rusqlite::Result<Row<'a>> {
         kind: text(3)?,
         signals: text(4)?,
         repeat: row.get(5)?,
-        json: text(6)?,
+        json,
     })
 }
 
@@ -198,12 +206,12 @@ impl Snapshot for Tables<'_> {
 
     fn scan(&self, span: Span, visit: &mut dyn FnMut(Row<'_>) -> PortResult<bool>) -> PortResult<()> {
         let failed = |error| self.failure(&error);
-        let columns = "position, at, name, kind, signals, repeat, json";
+        let columns = "position, at, name, kind, signals, repeat, id, json";
         let select = format!("SELECT {columns} FROM events WHERE {}", within(span));
         let mut select = self.sql.prepare_cached(&select).map_err(failed)?;
         let mut rows = select.query([signed(span.after), signed(span.until)]).map_err(failed)?;
         while let Some(row) = rows.next().map_err(failed)?
-            && visit(read_row(row).map_err(failed)?)?
+            && visit(read_row(row, &|| self.json_of(row)).map_err(failed)?)?
         {}
         Ok(())
     }
@@ -216,21 +224,26 @@ impl Snapshot for Tables<'_> {
 
     fn offsets_of(&self, key: &Key, span: Span, limit: usize) -> PortResult<Vec<u64>> {
         // SQLite uses a partial index only for a query that repeats the index's condition.
+        let text = |text: &str| Value::from(text.to_owned());
         let (index, condition, value) = match key {
-            Key::Name(name) => ("events_by_name", "name = ?", name.as_str()),
+            Key::Name(name) => ("events_by_name", "name = ?", text(name)),
             Key::Scope(scope) => {
                 let condition = "instr(name, '/') > 0 AND substr(name, 1, instr(name, '/')) = ?";
-                ("events_by_scope", condition, scope.as_str())
+                ("events_by_scope", condition, text(scope))
             }
-            Key::Publisher(name) => (
-                "events_by_publisher",
-                "json_valid(json) AND lower(json ->> '$.publisher') = ?",
-                name.as_str(),
+            Key::Publisher(name) => ("events_by_publisher", "publisher = ?", short_hash(name).into()),
+            Key::Trusted(id) => {
+                let condition = "trusted IS NOT NULL AND trusted = coalesce(?, trusted)";
+                ("trusted_events", condition, id.as_deref().map(short_hash).into())
+            }
+            Key::Kind(kind) => {
+                ("events_by_kind", "kind <> 'version.published' AND kind = ?", text(kind.name()))
+            }
+            Key::Signal(signal) => (
+                "events_with_signals",
+                "signals <> '-' AND (signals = '' OR instr(signals, ?) > 0)",
+                text(signal),
             ),
-            Key::Kind(kind) => ("events_by_kind", "kind <> 'version.published' AND kind = ?", kind.name()),
-            Key::Signal(signal) => {
-                ("events_with_signals", "signals <> '-' AND (signals = '' OR instr(signals, ?) > 0)", *signal)
-            }
         };
         let select = format!(
             "SELECT position FROM events INDEXED BY {index} WHERE {condition} AND {} LIMIT ?",

@@ -4,6 +4,7 @@
 //! Only an owner upgrades a file, so a visitor checks `State::format` before it uses such a table.
 
 mod outbox_posts;
+mod packed_events;
 
 use std::path::Path;
 
@@ -19,7 +20,7 @@ pub(crate) const FORMAT: i64 = 3;
 /// From this format on, a state has an event log, and keeps its watched names in a table of their own.
 pub(crate) const FIRST_FORMAT_WITH_LOG: i64 = 2;
 pub(crate) const FIRST_FORMAT_WITH_LOCKS: i64 = 3;
-/// From this format on, the log has indexes by scope, kind, signal and publisher, and a table of its names.
+/// From this format on, the log is packed, and has indexes by scope, kind, signal and publisher, and a table of its names.
 pub(crate) const FIRST_FORMAT_WITH_INDEXES: i64 = 3;
 
 const FORMAT_1: &str = "
@@ -67,7 +68,6 @@ const FORMAT_2: &str = "
 /// offered to the file: because it lies beyond the cursor, because a restore lost it, or because its event is in the
 /// outbox. Rows without a position do not say, so they stay.
 const FORMAT_3: &str = "
-    ALTER TABLE events DROP COLUMN withheld;
     DELETE FROM written WHERE consumer = 'follow'
         AND position BETWEEN 1 AND (SELECT position FROM consumers WHERE name = 'follow')
         AND NOT EXISTS (SELECT 1 FROM log_jumps WHERE written.position > ended AND written.position <= resumed)
@@ -82,19 +82,6 @@ const FORMAT_3: &str = "
     ) WITHOUT ROWID;
     CREATE INDEX open_lock_periods ON lock_periods (file, name) WHERE ended IS NULL;
     CREATE TABLE new_locks (id INTEGER PRIMARY KEY, body TEXT NOT NULL UNIQUE);
-";
-
-/// The rest of format 3: what finds rare events without a scan. Format 2 left `signals` empty both where there were
-/// none and where they were unknown, which would put all of its rows into that index.
-const FORMAT_3_INDEXES: &str = "
-    UPDATE events SET signals = '-' WHERE signals = '' AND json_valid(json)
-        AND (kind NOT IN ('version.published', 'tarball.failed') OR json -> '$.signals' = '[]');
-    CREATE INDEX events_by_scope ON events (substr(name, 1, instr(name, '/'))) WHERE instr(name, '/') > 0;
-    CREATE INDEX events_by_kind ON events (kind) WHERE kind <> 'version.published';
-    CREATE INDEX events_with_signals ON events (position, signals) WHERE signals <> '-';
-    CREATE INDEX events_by_publisher ON events (lower(json ->> '$.publisher')) WHERE json_valid(json);
-    CREATE TABLE event_names (name TEXT PRIMARY KEY) WITHOUT ROWID;
-    INSERT INTO event_names SELECT DISTINCT name FROM events;
 ";
 
 /// Brings the file to [`FORMAT`] in one transaction, so a failure or a kill leaves it as it was.
@@ -115,7 +102,7 @@ fn run_steps(connection: &mut Connection, path: &Path) -> JobResult<()> {
     if format < 3 {
         let posts = OutboxPosts::read(&sql)?;
         sql.execute_batch(FORMAT_3)?;
-        sql.execute_batch(FORMAT_3_INDEXES)?;
+        packed_events::rewrite_log(&sql)?;
         posts.move_out(&Tables { sql: &sql, path })?;
     }
     if format < FORMAT {

@@ -112,10 +112,13 @@ impl Writer {
     /// Returns the text to write, and the rows of the lines that the file has already.
     fn unwritten(&self, lines: Vec<Line>) -> PortResult<(String, Vec<WrittenRow>)> {
         self.read(move |sql, name| {
-            let mut text = String::new();
+            let mut text = String::with_capacity(lines.iter().map(|line| line.text.len()).sum());
             let mut passed = Vec::new();
+            // There are such rows only after a crash or a restore.
+            let has_rows = sql.prepare_cached("SELECT 1 FROM written WHERE consumer = ?")?.exists([name])?;
             for line in lines {
-                match find_written(sql, name, &line)? {
+                let found = if has_rows { find_written(sql, name, &line)? } else { None };
+                match found {
                     Some(row) => passed.push(row),
                     None => text.push_str(&line.text),
                 }

@@ -95,7 +95,7 @@ pub struct Published {
     // This is `None` where signals are off.
     #[serde(flatten)]
     pub comparison: Option<Comparison>,
-    /// The watched files that name the package. It is left out where signals are off, and by a public server.
+    /// The watched files that name the package. Beyond 8 kB, the most affected stay. It is left out where signals are off, and by a public server.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Vec<WatchedBy>")]
     pub watched_by: Option<Vec<WatchedBy>>,
@@ -103,7 +103,7 @@ pub struct Published {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "usize", range(min = 1))]
     pub more_watched_by: Option<usize>,
-    /// With --include manifest. It is null if the manifest is over 64 kB or cannot be read.
+    /// The whole manifest, with `--include manifest`. It is null if the manifest is over 64 kB or 64 levels deep, or cannot be read.
     #[serde(deserialize_with = "even_if_null", skip_serializing_if = "Option::is_none")]
     #[schemars(extend("type" = ["object", "null"]))]
     pub manifest: Option<Value>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Body, Delivery, Event, EventKind, WatchedBy, event_id};
 use crate::names::bounded_version;
-use crate::packument::Version;
+use crate::packument::{Dependency, Version};
 use crate::signals::Inspection;
 use crate::text::json_line;
 
@@ -63,7 +63,7 @@ pub struct InspectionOrder {
     scripts: [Option<String>; 3],
     gypfile: bool,
     /// `None` if the registry's manifest cannot be read, or lists too many to remember.
-    dependencies: Option<[Vec<(String, String)>; 3]>,
+    dependencies: Option<[Vec<Dependency>; 3]>,
 }
 
 impl InspectionOrder {
@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn an_order_stays_small_whatever_the_manifest_lists() {
-        let many = Vec::from_iter((0..20_000).map(|number| (format!("name-{number}"), "1".to_owned())));
+        let many = Vec::from_iter((0..20_000).map(|number| (format!("name-{number}").into(), "1".into())));
         let version = Version { dependencies: [Vec::new(), many, Vec::new()], ..Version::default() };
         let order = InspectionOrder::new(&version, None, false);
         assert!(json_line(&order).len() < 1000);

@@ -4,6 +4,8 @@
 
 mod body;
 pub mod describe;
+#[cfg(test)]
+mod field_reference;
 mod inspected;
 mod kind;
 mod raw;
@@ -37,33 +39,43 @@ use crate::text::json_line;
 #[serde(rename_all = "camelCase")]
 #[schemars(title = "npmtail event")]
 pub struct Event {
-    /// The same for every delivery of this event.
+    /// The same for every delivery of this event. It is a digest of the kind, the name and the version, and for a
+    /// kind that can happen twice, of the revision.
     // It comes first, because an output file knows its own torn line by how a line starts.
     #[schemars(pattern("^[0-9a-f]{32}$"))]
     pub id: String,
-    /// The feed's id for the package.
+    /// The package's name, as the feed has it.
     #[schemars(length(min = 1))]
     pub name: String,
-    /// Not always semver. It is null for kinds that concern a whole package, and for a removed dist-tag.
+    /// The key in the packument's `versions`, which is not always semver. It is null for kinds that concern a whole package, and for a removed dist-tag.
     pub version: Option<String>,
+    /// When the version was published. For any other change, when the packument was modified.
     #[schemars(extend("format" = "date-time"))]
     pub time: Option<String>,
-    /// The feed entry that led to the check.
+    /// The feed entry that led to the check. It is null after `npmtail recheck` or a watch poll.
     pub seq: Option<u64>,
+    /// The package URL, as SBOMs and advisories write it.
     #[schemars(pattern("^pkg:npm/"))]
     pub purl: String,
+    /// The tarball's URL, from the manifest's `dist`.
     pub tarball: Option<String>,
+    /// The tarball's hash, from the manifest's `dist`.
     pub integrity: Option<String>,
+    /// The tarball's SHA-1, from the manifest's `dist`.
     pub shasum: Option<String>,
+    /// From the manifest's `license` or `licenses`. Several licences become `(A OR B)`.
     pub license: Option<String>,
+    /// The npm account that published the version, from `_npmUser.name`.
     pub publisher: Option<String>,
+    /// Whether the manifest has an install script, `hasInstallScript` or `gypfile`.
     pub install_scripts: Option<bool>,
+    /// Whether the version has a provenance attestation. npmtail does not verify it.
     pub provenance: Option<bool>,
     #[serde(flatten)]
     pub staging: Option<Staged>,
     #[serde(flatten)]
     pub body: Body,
-    /// The event's place in the event log.
+    /// The event's place in the event log. AWS has no log, so events there lack it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "u64", range(min = 1))]
     pub offset: Option<u64>,

@@ -15,12 +15,17 @@ fn the_schema_file_is_current() {
     file.assert_eq(&format!("{}\n", serde_json::to_string_pretty(&derived()).unwrap()));
 }
 
-fn derived() -> Schema {
+/// The schema as the types give it, in which each kind has its own fields.
+pub(super) fn by_kind() -> Value {
     let settings = SchemaSettings::draft2020_12()
         .for_serialize()
         .with(|settings| settings.inline_subschemas = true)
         .with_transform(RecursiveTransform(without_number_formats));
-    let mut schema = settings.into_generator().into_root_schema_for::<Event>().to_value();
+    settings.into_generator().into_root_schema_for::<Event>().to_value()
+}
+
+pub(super) fn derived() -> Schema {
+    let mut schema = by_kind();
     list_every_field_at_the_top(&mut schema);
     schema["dependentRequired"] = json!({
         "staged": ["verified"],
@@ -56,7 +61,7 @@ fn list_every_field_at_the_top(schema: &mut Value) {
     let mut kinds = schema["oneOf"].take();
     let mut tarball_changes = Value::Null;
     let all_fields = schema["properties"].as_object_mut().unwrap();
-    all_fields.insert("type".into(), json!({"enum": EventKind::ALL}));
+    all_fields.insert("type".into(), json!({"description": "The kind of event.", "enum": EventKind::ALL}));
     for kind in kinds.as_array_mut().unwrap() {
         for (name, field) in kind["properties"].as_object().unwrap() {
             all_fields.entry(name).or_insert_with(|| field.clone());

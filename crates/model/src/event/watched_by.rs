@@ -11,7 +11,9 @@ const MAX_BYTES: usize = 8000;
 /// A watched file that names the package.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WatchedBy {
+    /// The path, as `--watch` gave it or found it.
     pub file: String,
+    /// The versions of the package that the file locks.
     pub locked: Vec<String>,
     /// Whether a range in the file would take the version. It is null if the file has no ranges.
     pub admits: Option<bool>,

@@ -11,7 +11,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use floor::Floor;
-pub use publishers::{Publisher, PublisherFilter};
+pub use publishers::{PublishedBy, Publisher, PublisherFilter};
 pub use rules::Rules;
 pub use scope::{Scope, parse_glob};
 

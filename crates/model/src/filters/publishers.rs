@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::event::RawEvent;
+use crate::event::{Body, Event, RawEvent};
 use crate::packument::Trust;
 
 const TRUSTED: &str = "trusted-publisher";
@@ -46,16 +46,51 @@ impl fmt::Display for Publisher {
     }
 }
 
-impl Publisher {
+/// Who published a release, in the lower case in which filters and indexes compare it.
+#[derive(Debug, Default, PartialEq)]
+pub struct PublishedBy {
+    pub account: Option<String>,
+    /// It is set for every trusted publish, and is empty if npm gave no id.
+    pub trusted_id: Option<String>,
+}
+
+impl PublishedBy {
+    fn new(account: Option<&str>, trust: Option<Trust>, trusted_id: Option<&str>) -> Self {
+        let trusted_id = trusted_id.or((trust == Some(Trust::TrustedPublisher)).then_some(""));
+        Self {
+            account: account.map(str::to_ascii_lowercase),
+            trusted_id: trusted_id.map(|id| plain_id(id).to_ascii_lowercase()),
+        }
+    }
+
+    pub fn of_event(event: &Event) -> Self {
+        let publishing = match &event.body {
+            Body::Published(release)
+            | Body::Altered(release)
+            | Body::Locked { release, .. }
+            | Body::TarballFailed { release, .. } => release.publishing.as_ref(),
+            _ => None,
+        };
+        let trusted_id = publishing.and_then(|publishing| publishing.trusted_publisher_id.as_deref());
+        Self::new(event.publisher.as_deref(), publishing.map(|publishing| publishing.trust), trusted_id)
+    }
+
+    pub fn of_json(json: &str) -> Self {
+        let Ok(event) = RawEvent::parse(json) else { return Self::default() };
+        let account: Option<String> = event.field("publisher");
+        let trusted_id: Option<String> = event.field("trustedPublisherId");
+        Self::new(account.as_deref(), event.field("trust"), trusted_id.as_deref())
+    }
+
     /// A trusted publish is never told by its account's name, which anyone could register.
-    fn published(&self, event: &RawEvent<'_>) -> bool {
-        let id = || event.field::<String>("trustedPublisherId");
-        match self {
-            Self::Account(name) => {
-                event.field::<String>("publisher").is_some_and(|it| it.eq_ignore_ascii_case(name))
-            }
-            Self::Trusted(None) => id().is_some() || event.field("trust") == Some(Trust::TrustedPublisher),
-            Self::Trusted(Some(wanted)) => id().is_some_and(|id| plain_id(&id).eq_ignore_ascii_case(wanted)),
+    fn is(&self, publisher: &Publisher) -> bool {
+        let equals = |ours: &Option<String>, wanted: &str| {
+            ours.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(wanted))
+        };
+        match publisher {
+            Publisher::Account(name) => equals(&self.account, name),
+            Publisher::Trusted(None) => self.trusted_id.is_some(),
+            Publisher::Trusted(Some(id)) => equals(&self.trusted_id, id),
         }
     }
 }
@@ -73,9 +108,9 @@ impl PublisherFilter {
         if self.only.is_empty() && self.unless.is_empty() {
             return true;
         }
-        let Ok(event) = RawEvent::parse(json) else { return true };
+        let published_by = PublishedBy::of_json(json);
         let is_by_one_of =
-            |publishers: &[Publisher]| publishers.iter().any(|publisher| publisher.published(&event));
+            |publishers: &[Publisher]| publishers.iter().any(|publisher| published_by.is(publisher));
         (self.only.is_empty() || is_by_one_of(&self.only)) && !is_by_one_of(&self.unless)
     }
 }

@@ -36,6 +36,7 @@ pub struct TarballChanges {
 /// One piece of evidence for a signal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
+    /// The signal that this is evidence for.
     pub signal: Signal,
     /// What was found, in words for people. The wording may change.
     pub detail: String,

@@ -13,8 +13,11 @@ const MAX_BYTES: usize = 40_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SinceLocked {
+    /// The locked version that the release would replace.
     pub locked: String,
+    /// The signals of the release beside that version.
     pub signals: Vec<Signal>,
+    /// Their evidence, in the form of the event's own `changes`.
     pub changes: Changes,
 }
 

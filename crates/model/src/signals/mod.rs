@@ -101,7 +101,7 @@ pub struct Comparison {
     #[serde(deserialize_with = "Option::deserialize")]
     pub signals: Option<Vec<Signal>>,
     pub changes: Option<Changes>,
-    /// Set for a version that npm itself put in place.
+    /// Set for a version that npm itself put in place: `0.0.1-security` and its like, or `0.0.0-stage`.
     pub placeholder: Option<Placeholder>,
     /// The release beside each watched file's locked version, other than `previous`. These are in `signals` too.
     #[serde(rename = "sinceLocked", default, skip_serializing_if = "Vec::is_empty")]
@@ -130,13 +130,14 @@ pub enum Placeholder {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Changes {
-    /// Commands, by the name of the script.
+    /// Each install script that is new or differs, by its name, as `{from, to}`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub scripts: BTreeMap<String, Change<String>>,
+    /// How the previous version was published, and how this one was.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Change<Trust>")]
     pub trust: Option<Change<Trust>>,
-    /// Specifiers, by the name in the manifest.
+    /// Each dependency that was added, removed or given a URL, by its name, as `{from, to}`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub dependencies: BTreeMap<String, Change<String>>,
     /// How many more changed dependencies did not fit.
@@ -147,7 +148,7 @@ pub struct Changes {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Change<String>")]
     pub publisher: Option<Change<String>>,
-    /// The size in bytes.
+    /// The unpacked size, in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Change<u64>")]
     pub size: Option<Change<u64>>,
@@ -155,6 +156,24 @@ pub struct Changes {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Change<String>")]
     pub published: Option<Change<String>>,
+}
+
+impl Changes {
+    /// An event also has the signals of its comparisons with locked versions, whose changes are elsewhere.
+    pub fn has_evidence_of(&self, signal: Signal) -> bool {
+        let mut specifiers = self.dependencies.values().filter_map(|change| change.to.as_deref());
+        match signal {
+            Signal::InstallScript => !self.scripts.is_empty(),
+            Signal::TrustDrop => self.trust.is_some(),
+            // A specifier that was cut may have been a URL.
+            Signal::UrlDependency => specifiers.any(|to| specifier::is_url(to) || to.contains('…')),
+            Signal::NewDependency => specifiers.next().is_some() || self.more_dependencies.is_some(),
+            Signal::NewPublisher => self.publisher.is_some(),
+            Signal::SizeJump => self.size.is_some(),
+            Signal::Dormant => self.published.is_some(),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -5,9 +5,10 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
+use compact_str::CompactString;
 use npmtail_model::filters::construct::{Signs, is_framework, is_keyword};
 use npmtail_model::names::MAX_NAME_BYTES;
-use npmtail_model::packument::Version;
+use npmtail_model::packument::{Dependency, Version};
 
 use super::scanner::{Kind, Visitor};
 use super::text::Text;
@@ -98,7 +99,8 @@ impl Manifest {
                 _ => Some(format!("({})", list.join(" OR "))),
             });
         let is_optional = BTreeMap::from_iter(self.peers_meta);
-        version.dependencies[usize::from(PEER)].retain(|(name, _)| is_optional.get(name) != Some(&true));
+        version.dependencies[usize::from(PEER)]
+            .retain(|(name, _)| is_optional.get(name.as_str()) != Some(&true));
         let [peer, ordinary, _, development] = self.depends_on_framework;
         let framework = self.named_as_framework || ordinary || development || peer;
         version.construct = Signs { framework, ..self.signs }.is_construct();
@@ -135,18 +137,18 @@ impl Manifest {
     fn add_dependency(&mut self, section: u8, name: Text<'_>) -> Option<Field> {
         self.depends_on_framework[usize::from(section)] |=
             self.detect_constructs && is_framework(&name.decoded());
-        self.list_with_room(section)?.push((name.distinct().into_owned(), String::new()));
+        self.list_with_room(section)?.push((name.distinct().into(), CompactString::default()));
         Some(Field::Specifier(section))
     }
 
     /// False if the section is not kept, or is full.
     fn add_unnamed_dependency(&mut self, section: u8, specifier: String) -> bool {
         let Some(list) = self.list_with_room(section) else { return false };
-        list.push((list.len().to_string(), specifier));
+        list.push((list.len().to_string().into(), specifier.into()));
         true
     }
 
-    fn list_with_room(&mut self, section: u8) -> Option<&mut Vec<(String, String)>> {
+    fn list_with_room(&mut self, section: u8) -> Option<&mut Vec<Dependency>> {
         let list = self.version.dependencies.get_mut(usize::from(section))?;
         self.version.unreadable |= list.len() == MAX_DEPENDENCIES;
         (list.len() < MAX_DEPENDENCIES).then_some(list)
@@ -317,7 +319,7 @@ impl Visitor for Manifest {
             Field::Specifier(section) | Field::UnnamedSpecifier(section) => {
                 let last = version.dependencies[usize::from(section)].last_mut();
                 if let Some((_, specifier)) = last {
-                    *specifier = text.distinct().into_owned();
+                    *specifier = text.distinct().into();
                 }
             }
             Field::Deprecated => {

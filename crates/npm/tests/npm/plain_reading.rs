@@ -150,7 +150,10 @@ fn manifest(manifest: &Value, detect_constructs: bool) -> Version {
             required_peers(manifest),
             section(&manifest["dependencies"]),
             section(&manifest["optionalDependencies"]),
-        ],
+        ]
+        .map(|section| {
+            section.into_iter().map(|(name, specifier)| (name.into(), specifier.into())).collect()
+        }),
         unpacked_size: dist["unpackedSize"].as_u64(),
         unreadable: !manifest.is_object(),
         deprecated: match &manifest["deprecated"] {

@@ -223,11 +223,14 @@ fn queue_of(ports: &Ports, lane: Lane) -> Arc<dyn Queue> {
 /// Where an event goes once it needs nothing more from npm. Its version's inspection is queued on the way.
 pub(crate) fn final_sink(ports: &Ports) -> Arc<dyn Sink> {
     let sink = ports.sink.clone().unwrap_or_else(|| Arc::new(Absent));
+    let records = ports.deployment.records.clone();
+    let clock = ports.deployment.clock.clone();
     let next: Arc<dyn Sink> = match ports.deployment.queues.get(Lane::Posts) {
-        Some(queue) => Arc::new(PostQueue { queue: queue.clone(), next: sink }),
+        Some(queue) => {
+            Arc::new(PostQueue { queue: queue.clone(), next: sink, records: records.clone(), clock })
+        }
         None => sink,
     };
-    let records = ports.deployment.records.clone();
     let inspections = Outbox { queue: queue_of(ports, Lane::Inspections), records, bypass: None };
     Arc::new(InspectionQueue { inspections, next })
 }

@@ -88,7 +88,7 @@ impl Deployment {
         held.unserved.take_if(|work| depth.ready == 0 && now.since(work.last_tried) >= NOTE_LIFE);
 
         for (subject, work) in std::mem::take(&mut progress.own_failures) {
-            let has_ended = is_old_problem(&work, now) && !self.is_queued(lane, depth, &subject).await?;
+            let has_ended = is_old_problem(&work, now) && !self.may_go_on(lane, depth, &subject).await?;
             if !has_ended && now.since(work.last_tried) < LONGEST_WAIT {
                 progress.own_failures.insert(subject, work);
             }
@@ -107,6 +107,17 @@ impl Deployment {
         }
         let given_up = self.records.flagged().await?;
         Ok(work.packages.iter().any(|package| given_up.contains(&record::key_of(package))))
+    }
+
+    /// An event's record is deleted once it is delivered, so a later event of its package cannot stand in for it.
+    async fn may_go_on(&self, lane: Lane, depth: Depth, subject: &str) -> PortResult<bool> {
+        if matches!(lane, Lane::Outbox | Lane::Inspections)
+            && let Some(id) = outbox::id_in_group(subject)
+            && self.records.get(&outbox::key_of(id)).await?.is_none()
+        {
+            return Ok(false);
+        }
+        self.is_queued(lane, depth, subject).await
     }
 
     /// Where the queue cannot be searched, or the subject is no package, any message may be the subject's.

@@ -167,11 +167,12 @@ impl Explanation {
                 Some(delivered) => self.tell_of_delivery(delivered),
                 None => self.story.push("It was delivered.".into()),
             }
-            self.advice = format!(
-                "To get it again: npmtail recheck --redeliver {}@{}",
-                self.name,
-                version.unwrap_or_default()
-            );
+            let version = version.unwrap_or_default();
+            self.advice = if facts.record.baseline().is_some_and(|baseline| baseline.gone.has(version)) {
+                "npm no longer has this version, so it cannot be sent again.".into()
+            } else {
+                format!("To get it again: npmtail recheck --redeliver {}@{version}", self.name)
+            };
         } else if let (Some(_), Some(refused)) = (version, refused) {
             self.refused(refused);
         } else if !self.tell_of_open_request(facts) {
@@ -374,7 +375,7 @@ impl Explanation {
             return;
         }
         let holds = format!(
-            "To keep within the request budget, the governor holds an unwatched package back for {}, and fetches \
+            "To stay within its monthly budget of requests to npm, npmtail holds an unwatched package back for {}, and asks about \
              one that keeps changing at most every {}.",
             roughly(pace.delay),
             roughly(pace.fetch_interval)
@@ -382,13 +383,13 @@ impl Explanation {
         let is_held = facts.queued.is_some_and(|depth| depth.ready == 0 && depth.waiting > 0);
         let sentence = match facts.record.waiting() {
             Some(waiting) if waiting.failure.reason == Reason::Missing => {
-                "To keep within the request budget, the governor rechecks an unwatched 404 more rarely."
+                "To stay within its monthly budget of requests to npm, npmtail asks more rarely about an unwatched package that npm cannot find."
                     .into()
             }
             None if is_held && self.verdict == Verdict::Waiting => {
                 self.reason = Some("Governor");
                 self.advice = format!(
-                    "To check now: npmtail recheck {}. A package on the watch list never waits for the governor.",
+                    "To check now: npmtail recheck {}. A package in a watched file is never held back.",
                     self.name
                 );
                 holds

@@ -1,5 +1,6 @@
 //! What an operator asks of a deployment. All of it is safe beside a running follower.
 
+mod compared;
 mod explain;
 mod facts;
 mod inspections;
@@ -9,6 +10,7 @@ mod posts;
 mod spec;
 mod status;
 
+pub use compared::Compared;
 pub use explain::{Explanation, Verdict};
 pub use live::{Finding, Live, LiveCheck};
 pub use status::Status;

@@ -25,7 +25,7 @@ pub(crate) use inspection::{InspectionQueue, inspected_name};
 pub use message::{OutboxMessage, Work};
 pub(crate) use record::{Cause, DeliveryFailure, KEY_PREFIX, OutboxRecord, key_of};
 pub use stager::TarballPorts;
-pub(crate) use stager::{Stager, StagerPorts, StagerSettings};
+pub(crate) use stager::{Stager, StagerPorts, StagerSettings, id_in_group};
 
 const RECORDS_WRITTEN_AT_ONCE: usize = 25;
 

@@ -192,6 +192,11 @@ impl Stager {
     }
 }
 
+/// The event's id, in a name that the stager's `group_of` gave.
+pub(crate) fn id_in_group(group: &str) -> Option<&str> {
+    group.rsplit_once(" (")?.1.strip_suffix(')')
+}
+
 #[async_trait]
 impl Handler for Stager {
     fn group_of(&self, body: &str) -> Result<String, String> {

@@ -7,9 +7,11 @@ mod retry;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use npmtail_model::event::Delivery;
-use npmtail_model::text::json_line;
-use npmtail_ports::{Handover, Outgoing, Priority, Queue, Sink, send_all};
+use npmtail_log::FOLLOW;
+use npmtail_log::webhook::{SetAside, SetAsideEvents};
+use npmtail_model::event::{Delivery, Event};
+use npmtail_model::text::{json_line, printable};
+use npmtail_ports::{Clock, Handover, Outgoing, Priority, Queue, Records, Sink, send_all};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use poster::Poster;
@@ -52,6 +54,27 @@ impl PostMessage {
 pub(crate) struct PostQueue {
     pub queue: Arc<dyn Queue>,
     pub next: Arc<dyn Sink>,
+    pub records: Arc<dyn Records>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl PostQueue {
+    /// The next check usually hands the event over again. But npm may remove the version before that, as it does
+    /// with a hijack, and this record is then all that is left to post.
+    async fn set_aside(&self, event: &Event) {
+        let now = self.clock.now();
+        let post = SetAside {
+            event: event.to_json(),
+            reason: "its post could not be queued".to_owned(),
+            since: now,
+            next: now,
+            ..SetAside::default()
+        };
+        let stored = SetAsideEvents { records: &*self.records, consumer: FOLLOW };
+        if let Err(error) = stored.keep(&event.id, &post).await {
+            tracing::error!(%error, "the post of {} could be neither queued nor set aside", printable(&post.subject()));
+        }
+    }
 }
 
 #[async_trait]
@@ -67,6 +90,9 @@ impl Sink for PostQueue {
         let messages = Vec::from_iter(taken.iter().map(|index| post(&deliveries[*index])));
         let mut accepted = vec![false; deliveries.len()];
         let queued = send_all(&*self.queue, &messages, |index| accepted[taken[index]] = true).await;
+        for index in taken.into_iter().filter(|index| !accepted[*index]) {
+            self.set_aside(&deliveries[index].event).await;
+        }
         Handover { accepted, error: handover.error.or(queued.err()) }
     }
 }

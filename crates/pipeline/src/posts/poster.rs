@@ -90,9 +90,10 @@ impl Poster {
 
     async fn job<'a>(&self, message: &'a Message) -> PortResult<Job<'a>> {
         let post = PostMessage::parse(&message.body).map_err(PortError::Transient)?;
-        // A message that is received for the first time cannot have been set aside, which saves a read.
+        let stored = self.sender()?.set_aside().get(&post.id).await?;
+        // A new message for a post that was discarded is a redelivery, which an operator has asked for.
         let is_new = message.receives == 1 && !post.retry;
-        let set_aside = if is_new { None } else { self.sender()?.set_aside().get(&post.id).await? };
+        let set_aside = stored.filter(|stored| !(is_new && stored.discarded));
         Ok(Job { message, post, set_aside })
     }
 

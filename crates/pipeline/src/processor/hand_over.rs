@@ -63,7 +63,9 @@ impl<'a> HandOver<'a> {
             }
         }
         if !new_versions.is_empty() {
-            retry_write(&*ports.clock, || ports.known.mark(&new_versions)).await?;
+            if !ports.sink.marks_versions() {
+                retry_write(&*ports.clock, || ports.known.mark(&new_versions)).await?;
+            }
             reading.handed_over.last_delivery = Some(ports.clock.now());
             Reporter { processor: self.processor, requests: self.requests }.delivered(new_versions.len());
             // Only a profile makes the rest of this check depend on them, and there can be a million.

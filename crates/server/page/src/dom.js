@@ -40,12 +40,15 @@ export function find(id, kind) {
 export const part = (id) => find(id, HTMLElement);
 
 /**
- * Leaves what has not changed, so that a selection survives and a screen reader stays quiet.
+ * Leaves what has not changed, so that a selection survives and a screen reader stays quiet. What a reader has
+ * unfolded stays so.
  * @param {string} id
  * @param {(Node | string)[]} children
  */
 export function fill(id, ...children) {
   const [shown, next] = [part(id), element('div', '', ...children)];
+  const wereOpen = [...shown.querySelectorAll('details')].map((details) => details.open);
+  next.querySelectorAll('details').forEach((details, index) => (details.open ||= wereOpen[index] ?? false));
   if (shown.innerHTML !== next.innerHTML) shown.replaceChildren(...next.childNodes);
 }
 

@@ -32,7 +32,7 @@ function route() {
   const view = isPackage ? 'package' : chosen('view') === 'exposure' ? 'exposure' : 'events';
   for (const other of ['events', 'package', 'exposure']) part(`${other}-view`).hidden = other !== view;
   for (const tab of ['events', 'exposure']) part(`${tab}-tab`).ariaCurrent = tab === view ? 'page' : null;
-  if (view === 'package') void showPackage(firstOverview);
+  if (view === 'package') showPackage(firstOverview);
   if (view === 'exposure') showExposure();
   if (view === 'events') {
     showEvents();

@@ -164,3 +164,15 @@ export interface Exposure {
   }[];
   unknown: string[];
 }
+
+export interface FilePatch {
+  path: string;
+  patch: string;
+}
+
+export interface Diff {
+  kept: boolean;
+  previous: string | null;
+  files: FilePatch[];
+  notes: string[];
+}

@@ -2,7 +2,7 @@
 
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -29,7 +29,9 @@ export class World {
   #entries = [];
   #packuments = new Map();
   #folder = mkdtempSync(join(tmpdir(), 'npmtail-page-'));
+  #tarballs = new Map();
   #npm = createServer((request, response) => {
+    if (this.#tarballs.has(request.url)) return response.end(this.#tarballs.get(request.url));
     const answer = this.#answer(new URL(request.url, 'http://registry.invalid'));
     const isDown = this.isFeedDown && request.url.startsWith('/feed/');
     response.writeHead(isDown ? 503 : answer ? 200 : 404, { 'content-type': 'application/json' });
@@ -71,6 +73,17 @@ export class World {
     packument._rev = `${Object.keys(packument.versions).length}-a`;
     this.#packuments.set(name, packument);
     this.#entries.push({ seq: this.#entries.length + 1, id: name, changes: [{ rev: packument._rev }] });
+  }
+
+  /** Returns the fields of a manifest whose tarball has these files. */
+  pack(name, version, files) {
+    const folder = this.path(`${name}-${version}`);
+    mkdirSync(join(folder, 'package'), { recursive: true });
+    const all = { ...files, 'package.json': JSON.stringify({ name, version }) };
+    for (const [file, text] of Object.entries(all)) writeFileSync(join(folder, 'package', file), text);
+    const path = `${name}/-/${version}.tgz`;
+    this.#tarballs.set(`/${path}`, execFileSync('tar', ['-cz', '-C', folder, 'package']));
+    return { dist: { tarball: this.npmUrl + path } };
   }
 
   /** Publishes, and waits until the follower has logged it. */

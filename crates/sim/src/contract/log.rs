@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use npmtail_log::{Append, EventLog, Filter, LogError, Logged, Query, Start};
-use npmtail_model::event::{Delivery, Event, EventKind};
+use npmtail_model::event::{Delivery, Event, EventKind, Publishing};
 use npmtail_model::filters::PublisherFilter;
+use npmtail_model::packument::Version;
 use npmtail_model::signals::{Comparison, Signal};
 
 use super::ODD_TEXTS;
@@ -66,6 +67,13 @@ pub async fn rare_events(log: &(impl Append + EventLog)) {
     let event = |offset: usize| match offset {
         3 | 30_001 => Event::new(EventKind::VersionUnpublished, "@rare/night", Some(&offset.to_string()), ""),
         5 | 30_002 => Event { name: "nightly".into(), publisher: Some("Ann".into()), ..numbered(7) },
+        7 | 30_003 => {
+            let trusted_publisher_id = Some(format!("oidc:CI-{offset}"));
+            let version = Version { trusted_publisher: true, trusted_publisher_id, ..Version::default() };
+            let mut event = Event { name: "trusted".into(), ..numbered(5) };
+            event.release_mut().unwrap().publishing = Some(Publishing::of(&version));
+            event
+        }
         // There are more of these than are looked up at a time.
         2001..=4500 => Event { name: format!("@dense/{}", offset % 3), ..numbered(5) },
         _ => Event { name: "common".into(), ..numbered(5) },
@@ -74,13 +82,18 @@ pub async fn rare_events(log: &(impl Append + EventLog)) {
     log.append(&Vec::from_iter((1..=EVENTS).map(redelivery))).await.unwrap();
 
     let glob = |glob: &str| Filter::new(&[glob.to_owned()], &[], &[]);
-    let by_ann = PublisherFilter { only: vec!["aNN".parse().unwrap()], unless: Vec::new() };
+    let by = |name: &str| {
+        Filter::default()
+            .published_by(PublisherFilter { only: vec![name.parse().unwrap()], unless: Vec::new() })
+    };
     let ours = Some(Arc::new(["nightly".to_owned()].into()));
     let cases = [
         (glob("@rare/*"), vec![3, 30_001]),
         (glob("*night*"), vec![3, 5, 30_001, 30_002]),
         (glob("*night*").among(ours), vec![5, 30_002]),
-        (Filter::default().published_by(by_ann), vec![5, 30_002]),
+        (by("aNN"), vec![5, 30_002]),
+        (by("trusted-publisher"), vec![7, 30_003]),
+        (by("trusted-publisher:ci-7"), vec![7]),
         (glob("*absent*"), vec![]),
         (Filter::new(&[], &[EventKind::VersionUnpublished], &[]), vec![3, 30_001]),
         (Filter::new(&["*n*".into()], &[], &[Signal::InstallScript]), vec![5, 30_002]),

@@ -10,7 +10,7 @@ use npmtail_log::{
     Snapshot, Span, prunable, read_page,
 };
 use npmtail_model::event::{Delivery, Event};
-use npmtail_model::filters::Scope;
+use npmtail_model::filters::{PublishedBy, Scope};
 use npmtail_model::time::Timestamp;
 use npmtail_ports::locked;
 use npmtail_ports::{Clock, Handover, PortResult, Sink};
@@ -79,7 +79,15 @@ impl Snapshot for Rows {
     fn scan(&self, span: Span, visit: &mut dyn FnMut(Row<'_>) -> PortResult<bool>) -> PortResult<()> {
         for (&offset, Stored { at, event, repeat, signals, json }) in self.within(span) {
             let (name, kind) = (&event.name, event.kind().name());
-            if !visit(Row { offset, at: *at, name, kind, signals, repeat: *repeat, json })? {
+            if !visit(Row {
+                offset,
+                at: *at,
+                name,
+                kind,
+                signals,
+                repeat: *repeat,
+                json: &|| Ok(json.clone()),
+            })? {
                 break;
             }
         }
@@ -94,9 +102,8 @@ impl Snapshot for Rows {
         let found = self.within(span).filter(|(_, stored)| match key {
             Key::Name(name) => stored.event.name == *name,
             Key::Scope(scope) => stored.event.name.starts_with(scope),
-            Key::Publisher(name) => {
-                stored.event.publisher.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(name))
-            }
+            Key::Publisher(name) => PublishedBy::of_event(&stored.event).account.as_ref() == Some(name),
+            Key::Trusted(_) => PublishedBy::of_event(&stored.event).trusted_id.is_some(),
             Key::Kind(kind) => stored.event.kind() == *kind,
             Key::Signal(signal) => stored.signals.is_empty() || stored.signals.contains(signal),
         });

@@ -83,7 +83,7 @@ async fn only_an_unwatched_404_is_rechecked_more_rarely_and_it_still_ends_as_a_g
     }
     rig.poll().await;
     rig.work(HOUR).await;
-    assert!(rig.explain("theirs").await.story.concat().contains("the governor rechecks"));
+    assert!(rig.explain("theirs").await.story.concat().contains("asks more rarely"));
     assert!(!rig.explain("ours").await.story.concat().contains("governor"));
     rig.work(HOUR * 30).await;
     assert_eq!((rig.npm.fetches("ours"), rig.npm.fetches("theirs")), (11, 6));

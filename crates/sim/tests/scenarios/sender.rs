@@ -404,3 +404,27 @@ async fn events_that_wait_with_the_same_change_share_a_message_however_they_are_
         assert!(*locked(&setup.receiver.posts) < 30, "{feeding:?}: {:?}", setup.receiver.posts);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_post_that_cannot_be_queued_arrives_once_even_if_npm_removes_the_version() {
+    let setup = Setup::new(Feeding::Queue, Behaviour::default()).await;
+    // This stands in for a queue of posts that refuses the package's messages.
+    let mut ports = setup.rig.ports();
+    ports.deployment.queues.set(Lane::Posts, setup.rig.spy.clone());
+    let broken = Pipeline::build(setup.rig.config(), move |_| ports.clone());
+    for name in ["removed", "stays"] {
+        setup.rig.npm.publish(name, "1.0.0");
+        setup.rig.poll().await;
+        setup.rig.quirks().refuses = Some(name);
+        setup.rig.drain_with(broken.worker(Lane::Requests)).await.unwrap();
+    }
+    setup.rig.quirks().refuses = None;
+    setup.rig.npm.unpublish("removed", "1.0.0");
+
+    setup.follow(MINUTE * 10).await;
+    assert_eq!(setup.accepted(), ["stays"]);
+    assert!(setup.problems().await.contains("removed@1.0.0"));
+    setup.follow(DAY * 2).await;
+    assert_eq!(setup.accepted(), ["stays", "removed"]);
+    assert_eq!(setup.problems().await, "");
+}

@@ -40,7 +40,7 @@ impl Operator {
         npmtail.args(words.split(' ')).args(["--json", "--stack", &self.stack]).output().unwrap()
     }
 
-    fn report(&self, words: &str) -> (bool, Value) {
+    pub fn report(&self, words: &str) -> (bool, Value) {
         let Output { status, stdout, stderr } = self.run(words);
         let report = serde_json::from_slice(&stdout);
         (

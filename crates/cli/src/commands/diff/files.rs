@@ -27,7 +27,7 @@ fn read(path: &Path, keep_bytes: bool) -> Result<Tarball> {
     loop {
         let piece = file.fill_buf()?;
         let length = piece.len();
-        if length == 0 || !reading.feed(piece) {
+        if length == 0 || !reading.feed(piece)? {
             return Ok(reading.finish(path.display().to_string())?);
         }
         file.consume(length);

@@ -1,25 +1,43 @@
 //! A release and the one before it, from the tarballs that `follow --inspect` has kept.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use npmtail_inspect::{Finding, TarballChanges};
-use npmtail_local::{Access, State};
-use npmtail_log::{EventLog, Filter, Query, Start};
-use npmtail_model::event::{EventKind, RawEvent};
+use npmtail_inspect::Finding;
+use npmtail_local::{Access, KeptFiles, State};
+use npmtail_log::{EventLog, LogError};
 use npmtail_model::names::split_spec;
-use npmtail_model::signals::Signal;
+use npmtail_pipeline::operate::Compared;
 
 use super::{Pair, files};
 use crate::args::DiffArgs;
 use crate::target::kept_files;
 
-/// What the log says about a release.
-#[derive(Default)]
-struct Logged {
-    previous: Option<String>,
-    /// They came from the registry's manifest, which may be gone, so they cannot be worked out again.
+/// The files of a release and of the version that it is compared with.
+pub struct KeptRelease {
+    pub new: PathBuf,
+    /// The other version, and its file.
+    pub old: Option<(String, PathBuf)>,
     mismatches: Vec<Finding>,
+}
+
+impl KeptRelease {
+    /// It returns `None` if either tarball is not kept.
+    pub async fn find(
+        log: &dyn EventLog,
+        kept: &KeptFiles,
+        name: &str,
+        version: &str,
+        against: Option<&str>,
+    ) -> Result<Option<Self>, LogError> {
+        let new = kept.tarball_path(name, version);
+        let compared = if new.exists() { Compared::find(log, name, version).await? } else { None };
+        let Some(Compared { previous, mismatches }) = compared else { return Ok(None) };
+        let previous = against.or(previous.as_deref());
+        let old = previous.map(|previous| (previous.to_owned(), kept.tarball_path(name, previous)));
+        let is_whole = old.as_ref().is_none_or(|(_, path)| path.exists());
+        Ok(is_whole.then_some(Self { new, old, mismatches }))
+    }
 }
 
 /// The pair, with the findings to add to its comparison. It returns `None` if either tarball is not kept.
@@ -27,15 +45,9 @@ pub(super) async fn pair(args: &DiffArgs, state: &Path) -> Result<Option<(Pair, 
     let (name, Some(version)) = split_spec(&args.subject) else { return Ok(None) };
     let state = State::open(state, Access::Visitor)?;
     let kept = kept_files(&state).await?;
-    let new = kept.tarball_path(name, version);
-    let logged = if new.exists() { logged(&state, name, version).await? } else { None };
+    let release = KeptRelease::find(&*state.log(), &kept, name, version, args.against.as_deref()).await?;
     state.close().await;
-    let Some(Logged { previous, mismatches }) = logged else { return Ok(None) };
-    let previous = args.against.clone().or(previous);
-    let old = previous.map(|previous| (kept.tarball_path(name, &previous), previous));
-    if old.as_ref().is_some_and(|(path, _)| !path.exists()) {
-        return Ok(None);
-    }
+    let Some(KeptRelease { new, old, mismatches }) = release else { return Ok(None) };
     let mut pair = Pair {
         old: None,
         new: files::tarball(new, args.patch).await?,
@@ -43,35 +55,8 @@ pub(super) async fn pair(args: &DiffArgs, state: &Path) -> Result<Option<(Pair, 
         manifest: None,
     };
     pair.new.label = version.to_owned();
-    if let Some((path, previous)) = old {
+    if let Some((previous, path)) = old {
         pair.old.insert(files::tarball(path, args.patch).await?).label = previous;
     }
     Ok(Some((pair, mismatches)))
-}
-
-/// The release's `version.inspected` has the last word, but `--signal` may have let only the other event through.
-async fn logged(state: &State, name: &str, version: &str) -> Result<Option<Logged>> {
-    let kinds = [EventKind::VersionPublished, EventKind::VersionInspected];
-    let mut query = Query { filter: Filter::new(&[name.to_owned()], &kinds, &[]), ..Query::default() };
-    let mut found = None;
-    loop {
-        let page = state.log().read(&query).await?;
-        for event in page.events.iter().filter(|event| event.name == name) {
-            let fields = RawEvent::parse(&event.json)?;
-            if fields.field::<String>("version").as_deref() != Some(version) {
-                continue;
-            }
-            let previous = fields.field("previous");
-            if event.kind == Some(EventKind::VersionInspected) {
-                let mut mismatches = fields.field::<TarballChanges>("changes").unwrap_or_default().findings;
-                mismatches.retain(|finding| finding.signal == Signal::ManifestMismatch);
-                return Ok(Some(Logged { previous, mismatches }));
-            }
-            found = Some(Logged { previous, ..Logged::default() });
-        }
-        if !page.more {
-            return Ok(found);
-        }
-        query.start = Start::After(page.next);
-    }
 }

@@ -5,16 +5,22 @@ mod kept;
 mod registry;
 mod report;
 
-use anyhow::Result;
-use npmtail_inspect::{Finding, Published, Reader, Summary, Verifier, WrongHash, compare, patch};
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use npmtail_inspect::{
+    Finding, PatchLimits, Published, Reader, Summary, Verifier, WrongHash, compare, patch,
+};
 use npmtail_model::packument::Version;
+use tempfile::SpooledTempFile;
 
 use crate::args::DiffArgs;
 use crate::terminal;
+pub use kept::KeptRelease;
 use report::Report;
 
-/// A longer patch is cut.
-const MAX_PATCH_BYTES: usize = 100_000_000;
+/// The copy of a larger tarball goes to a temporary file.
+const IN_MEMORY_BYTES: usize = 8_000_000;
 
 /// The two tarballs to compare, wherever they came from.
 struct Pair {
@@ -31,32 +37,35 @@ struct Tarball {
     /// A version, or the path of a file.
     label: String,
     summary: Summary,
-    /// Empty unless a patch is wanted.
-    bytes: Vec<u8>,
+    /// It is made only if a patch is wanted, which reads the tarball again.
+    copy: Option<SpooledTempFile>,
 }
 
 /// A tarball that is being read.
 struct Reading {
     reader: Reader,
-    bytes: Option<Vec<u8>>,
+    copy: Option<SpooledTempFile>,
 }
 
 impl Reading {
     fn new(verifier: Option<Verifier>, keep_bytes: bool) -> Self {
-        Self { reader: Reader::new(verifier), bytes: keep_bytes.then(Vec::new) }
+        Self {
+            reader: Reader::new(verifier),
+            copy: keep_bytes.then(|| SpooledTempFile::new(IN_MEMORY_BYTES)),
+        }
     }
 
     /// Returns whether more is wanted.
-    fn feed(&mut self, piece: &[u8]) -> bool {
+    fn feed(&mut self, piece: &[u8]) -> Result<bool> {
         self.reader.feed(piece);
-        if let Some(bytes) = &mut self.bytes {
-            bytes.extend_from_slice(piece);
+        if let Some(copy) = &mut self.copy {
+            copy.write_all(piece).context("cannot copy it to TMPDIR")?;
         }
-        self.reader.wants_more()
+        Ok(self.reader.wants_more())
     }
 
     fn finish(self, label: String) -> Result<Tarball, WrongHash> {
-        Ok(Tarball { label, summary: self.reader.finish()?, bytes: self.bytes.unwrap_or_default() })
+        Ok(Tarball { label, summary: self.reader.finish()?, copy: self.copy })
     }
 }
 
@@ -75,7 +84,12 @@ async fn find(args: &DiffArgs) -> Result<(Pair, Vec<Finding>)> {
 }
 
 pub async fn diff(args: DiffArgs) -> Result<()> {
-    let (pair, logged_findings) = find(&args).await?;
+    let (mut pair, logged_findings) = find(&args).await?;
+    let old_copy = pair.old.as_mut().and_then(|old| old.copy.take());
+    let patch = match pair.new.copy.take() {
+        Some(new_copy) => Some(patch(old_copy, new_copy, PatchLimits::FOR_A_TERMINAL)?.to_string()),
+        None => None,
+    };
     let old = pair.old.as_ref();
     if let Some(reason) = old.and_then(|old| old.summary.unread_because()) {
         terminal::say(&format!(
@@ -88,7 +102,6 @@ pub async fn diff(args: DiffArgs) -> Result<()> {
     for finding in logged_findings {
         inspection.add(finding);
     }
-    let patch = args.patch.then(|| patch(old.map(|old| &old.bytes[..]), &pair.new.bytes, MAX_PATCH_BYTES));
 
     let report = Report::new(&pair, &inspection, patch.as_deref());
     terminal::report(args.json, &report, &report::lines(&pair, &inspection))?;

@@ -80,7 +80,7 @@ async fn download(client: TarballClient, version: Version, keep_bytes: bool) -> 
     let verifier = Verifier::new(version.integrity.as_deref(), version.shasum.as_deref());
     let mut reading = Reading::new(verifier, keep_bytes);
     while let Some(piece) = pieces.try_next().await? {
-        if !reading.feed(&piece) {
+        if !reading.feed(&piece)? {
             break;
         }
     }

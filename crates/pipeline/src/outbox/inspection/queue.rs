@@ -56,4 +56,8 @@ impl Sink for InspectionQueue {
         let is_accepted = |delivery: &Delivery| delivery.awaits_inspection() || accepted.next() == Some(true);
         Handover { accepted: deliveries.iter().map(is_accepted).collect(), error }
     }
+
+    fn marks_versions(&self) -> bool {
+        self.next.marks_versions()
+    }
 }

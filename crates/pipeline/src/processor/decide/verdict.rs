@@ -121,24 +121,24 @@ impl Judge {
     ) -> Option<String> {
         let expected = request.expected_rev;
         if let Some(at) = self.unpublish_before_reuse(served, request) {
-            return Some(format!(
-                "the name was used anew after {at}, and revision {expected} of it is not served yet"
-            ));
+            return Some(format!("the name was used anew after {at}, and npm still shows the old package"));
         }
         if request.is_announced() && self.hides_changes(served.revision()) {
-            return Some("the packument is older than one that was served before".into());
+            return Some("npm shows an older state of the package than it did before".into());
         }
         if served.unpublished && request.deleted {
             return None;
         }
         if let Some(number) = served.rev {
-            return (number < expected)
-                .then(|| format!("revision {number} was served, {expected} announced"));
+            return (number < expected).then(|| {
+                format!("npm has announced change {expected} of the package, but still shows change {number}")
+            });
         }
         let caches_have_expired = self.response.fetched_at.since(waiting_since) >= self.schedule.cache_life();
         let has_changed = served.unpublished || self.last_delivery >= Some(waiting_since);
         let is_satisfied = !request.is_announced() || (caches_have_expired && has_changed);
-        (!is_satisfied).then(|| format!("the packument has no revision to compare with {expected}"))
+        (!is_satisfied)
+            .then(|| "npm does not say whether what it shows includes the announced change".to_owned())
     }
 
     /// After a check that was cut short, a packument can be newer than the baseline and yet too old to compare.

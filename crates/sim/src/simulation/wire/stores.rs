@@ -207,6 +207,10 @@ impl Sink for Wire {
             Err(error) => Handover::whole(deliveries.len(), Err(error)),
         }
     }
+
+    fn marks_versions(&self) -> bool {
+        self.world.plan.is_local()
+    }
 }
 
 #[async_trait]

@@ -189,6 +189,7 @@ impl Ledger {
             }
         } else if !self.posts.set_aside.contains_key(id) {
             self.count(Count::PostSetAside);
+            self.unqueued_post_is_owed(id);
             self.posts.set_aside.insert(id.to_owned(), self.now);
         }
     }

@@ -1,5 +1,6 @@
 //! On Lambda the sink takes an event first, and then its post is queued. The event is owed until both are done.
 
+use std::mem::take;
 use std::time::Duration;
 
 use npmtail_model::event::Event;
@@ -13,6 +14,8 @@ pub(super) struct Queueing {
     since: Duration,
     /// The post is queued, or a fault has failed the hand-over, so that it has to be made again.
     is_over: bool,
+    /// The queue of posts did not confirm the message.
+    is_unconfirmed: bool,
 }
 
 impl Ledger {
@@ -22,7 +25,13 @@ impl Ledger {
         process: u64,
         has_failed: bool,
     ) {
-        let queueing = Queueing { event: event.clone(), process, since: self.now, is_over: has_failed };
+        let queueing = Queueing {
+            event: event.clone(),
+            process,
+            since: self.now,
+            is_over: has_failed,
+            is_unconfirmed: false,
+        };
         self.posts.queueing.insert(event.id.clone(), queueing);
     }
 
@@ -40,8 +49,16 @@ impl Ledger {
     pub fn failed_to_queue_post(&mut self, id: &str) {
         let Some(queueing) = self.posts.queueing.get_mut(id) else { return };
         queueing.is_over = true;
+        queueing.is_unconfirmed = true;
         let event = queueing.event.clone();
         self.delivery_is_unconfirmed(&event);
+    }
+
+    /// A post that could not be queued is set aside, and from then on the receiver is owed it.
+    pub(super) fn unqueued_post_is_owed(&mut self, id: &str) {
+        if self.posts.queueing.get_mut(id).is_some_and(|queueing| take(&mut queueing.is_unconfirmed)) {
+            self.post_is_owed(id);
+        }
     }
 
     pub(super) fn inspect_queueing(&mut self) {
