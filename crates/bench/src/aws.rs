@@ -156,6 +156,7 @@ impl Contents {
             "ApproximateNumberOfMessages": "0", "ApproximateNumberOfMessagesDelayed": "0",
             "ApproximateNumberOfMessagesNotVisible": "0" }
             }),
+            "GetSecretValue" => json!({ "SecretString": format!("whsec_{}", "A".repeat(32)) }),
             "GetItem" => json!({ "Item": self.records.get(&text(&request["Key"]["key"])) }),
             "BatchGetItem" => {
                 let (table, wanted) = batch()?;

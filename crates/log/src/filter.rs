@@ -15,7 +15,7 @@ use crate::{Key, Logged, Snapshot};
 /// With more names than this, a scan of the log is cheaper than a look-up of each for every page.
 pub const MAX_LOOK_UPS: usize = 5000;
 /// Each of these globs costs a pass over all the names that were ever logged.
-const MAX_GLOBS_EXPANDED: usize = 4;
+const MAX_GLOBS_EXPANDED: usize = 8;
 
 /// An event must pass each part that is given: a package or a watched name, a kind, any one signal, and the publishers.
 #[derive(Clone, Default)]

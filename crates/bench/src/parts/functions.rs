@@ -1,8 +1,11 @@
 //! Each Lambda binary, on ordinary work and on the worst that we know of.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use axum::Router;
 use bytes::Bytes;
 use npmtail_model::filters::Floor;
 use npmtail_model::time::HOUR;
@@ -12,6 +15,7 @@ use serde_json::{Value, json};
 use super::backlog::fresh_npm;
 use super::compare::{GIANTS, serve_ten};
 use super::follower::{Due, FULL, History};
+use crate::aws::Loopback;
 use crate::lambda::{Function, Site, requests};
 use crate::workload::{load_corpus, now, version};
 use crate::{Options, table};
@@ -22,6 +26,7 @@ pub fn run(options: &Options) -> Result<()> {
     ordinary_processor(options)?;
     processor_of_giants(options)?;
     stager(options)?;
+    sender(options)?;
     migrate(options)?;
     canary_and_restager(options)
 }
@@ -129,6 +134,29 @@ fn stager(options: &Options) -> Result<()> {
     stager.consume(&expect_sent(&site, "outbox", 10, &processor)?)?;
     expect_sent(&site, "versions", 10, &stager)?;
     report("stager", "ten tarballs of 200 MB", &stager)
+}
+
+fn sender(options: &Options) -> Result<()> {
+    const POSTS: usize = 1000;
+    let (npm, server) = fresh_npm()?;
+    for index in 0..POSTS {
+        npm.publish(&format!("package-{index}"), "1.0.0");
+    }
+    let site = Site::new(options, &server)?;
+    let accepted = Arc::new(AtomicUsize::new(0));
+    let counter = accepted.clone();
+    let receiver = Loopback::serve(Router::new().fallback(async move || _ = counter.fetch_add(1, Relaxed)))?;
+    let queue = site.aws.url("/0/posts");
+    let queue = ("NPMTAIL_POSTS_QUEUE_URL", queue.as_str());
+    let processor = site.start("processor", &[queue])?;
+    processor.consume(&requests(&npm, Floor::All)?)?;
+
+    let url = format!("http://{}/", receiver.address);
+    let sender =
+        site.start("sender", &[queue, ("NPMTAIL_WEBHOOK", &url), ("NPMTAIL_WEBHOOK_SECRET_ARN", "secret")])?;
+    sender.consume(&expect_sent(&site, "posts", POSTS, &processor)?)?;
+    ensure!(accepted.load(Relaxed) == POSTS, "the receiver got {accepted:?} posts\n{}", sender.log());
+    report("sender", "1,000 posts", &sender)
 }
 
 fn migrate(options: &Options) -> Result<()> {
