@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use npmtail_ports::{PortError, PortResult};
 use rusqlite::Connection;
@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use crate::schema;
 
 /// A commit, and the waking of threads around it, cost more than most jobs do. So while jobs come from several
-/// callers at once, the thread lets them gather for this long. A lone caller never waits.
+/// callers at once, transactions begin at least this far apart. A lone caller never waits.
 const GATHERING_TIME: Duration = Duration::from_millis(1);
 
 pub(crate) enum JobError {
@@ -135,12 +135,12 @@ impl Database {
 
 fn serve(connection: Connection, inbox: &mpsc::Receiver<Order>, path: &Path) {
     let mut closing = None;
-    let mut is_busy = false;
+    let mut last_shared_transaction: Option<Instant> = None;
     while closing.is_none()
         && let Ok(first) = inbox.recv()
     {
-        if is_busy {
-            std::thread::sleep(GATHERING_TIME);
+        if let Some(began) = last_shared_transaction {
+            std::thread::sleep(GATHERING_TIME.saturating_sub(began.elapsed()));
         }
         let mut jobs = Vec::new();
         let mut any_writes = false;
@@ -153,6 +153,7 @@ fn serve(connection: Connection, inbox: &mpsc::Receiver<Order>, path: &Path) {
                 Order::Close(reply) => closing = Some(reply),
             }
         }
+        last_shared_transaction = (jobs.len() > 1).then(Instant::now);
         let ended = transact(&connection, &mut jobs, any_writes).map_err(|error| {
             // SQLite may have rolled back by itself.
             let _ = connection.execute_batch("ROLLBACK");
@@ -161,7 +162,6 @@ fn serve(connection: Connection, inbox: &mpsc::Receiver<Order>, path: &Path) {
             }
             error.about(path)
         });
-        is_busy = jobs.len() > 1;
         for job in jobs {
             job.answer(ended.clone());
         }

@@ -31,7 +31,7 @@ pub(crate) fn open(path: &Path, access: Access) -> PortResult<(Connection, i64)>
     checkpoint_on_close(&connection, !had_wal).map_err(failed)?;
     let format = format_of(&connection, path)?;
     // With a write-ahead log, a power cut can lose the last commits but never their order, so it only repeats work.
-    let settings = "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -8000;
+    let settings = "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000;
                     PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864;";
     if access == Access::Owner && is_worth_checking {
         check_pages(&connection, path)?;
