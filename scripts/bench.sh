@@ -4,7 +4,7 @@
 #
 #   scripts/bench.sh [PART...] [--runs N] [--corpus PATH] [--inputs FILE] [--scale FACTOR] [--events N]
 #
-# With no part it runs them all, which takes about half an hour after the builds.
+# With no part it runs them all, which takes about an hour after the builds.
 set -euo pipefail
 
 all=(corpus giants follower polling backlog scaling versions functions latency readers replay server attached check check-base check-many exposure diff inspect emulator months model)
