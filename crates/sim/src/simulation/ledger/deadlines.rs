@@ -138,7 +138,13 @@ impl Ledger {
         }
     }
 
-    /// A cache keeps a 404, so the next request for that tarball must go past it.
+    pub fn tarball_is_needed_by(&mut self, path: &str, inspections: Vec<String>) {
+        let file = path.split('?').next().unwrap_or_default();
+        self.tarball_readers.entry(file.to_owned()).or_default().0.extend(inspections);
+    }
+
+    /// A cache keeps a 404, so the next request for that tarball must go past it. The next version's inspection
+    /// reads the same tarball and has not seen that 404, so each further inspection may ask the cache once.
     pub fn asked_for_tarball(&mut self, name: &str, path: &str, is_missing: bool) {
         let (file, now) = (path.split('?').next().unwrap_or_default(), self.now);
         let is_past_the_cache = file != path;
@@ -146,7 +152,11 @@ impl Ledger {
         let missed = self.missing_tarballs.remove(file);
         let hindered = self.account(name).hindrance.by_us.max(self.workers.latest());
         if !is_past_the_cache && missed.is_some_and(|at| hindered < Some(at) && now > at + SECOND * 20) {
-            self.fail(Check::Overdue, format!("the cache was asked for {file} again after its 404"));
+            let (readers, asked) = self.tarball_readers.entry(file.to_owned()).or_default();
+            *asked += 1;
+            if *asked >= readers.len() {
+                self.fail(Check::Overdue, format!("the cache was asked for {file} again after its 404"));
+            }
         }
         self.missing_tarballs.extend(is_missing.then(|| (file.to_owned(), now)));
     }

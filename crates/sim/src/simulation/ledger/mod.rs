@@ -171,6 +171,8 @@ pub struct Ledger {
     registry_pause: Option<Pause>,
     /// When each tarball's last request got a 404, if it did.
     missing_tarballs: BTreeMap<String, Duration>,
+    /// For each tarball, the inspections that need it, and how many of them have asked the cache after a 404.
+    tarball_readers: BTreeMap<String, (BTreeSet<String>, usize)>,
     removals: removals::Removals,
     pub locks: locks::Locks,
     log: log::Log,
@@ -215,6 +217,7 @@ impl Ledger {
             last_at_quota: None,
             registry_pause: None,
             missing_tarballs: BTreeMap::new(),
+            tarball_readers: BTreeMap::new(),
             removals: removals::Removals::default(),
             locks: locks::Locks::default(),
             log: log::Log::default(),
