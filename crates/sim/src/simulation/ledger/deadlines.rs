@@ -138,13 +138,13 @@ impl Ledger {
         }
     }
 
-    pub fn tarball_is_needed_by(&mut self, path: &str, inspections: Vec<String>) {
+    pub fn tarball_is_needed_by(&mut self, path: &str, events: Vec<String>) {
         let file = path.split('?').next().unwrap_or_default();
-        self.tarball_readers.entry(file.to_owned()).or_default().0.extend(inspections);
+        self.tarball_readers.entry(file.to_owned()).or_default().0.extend(events);
     }
 
     /// A cache keeps a 404, so the next request for that tarball must go past it. The next version's inspection
-    /// reads the same tarball and has not seen that 404, so each further inspection may ask the cache once.
+    /// reads the same tarball and has not seen that 404, so each further event may ask the cache once.
     pub fn asked_for_tarball(&mut self, name: &str, path: &str, is_missing: bool) {
         let (file, now) = (path.split('?').next().unwrap_or_default(), self.now);
         let is_past_the_cache = file != path;

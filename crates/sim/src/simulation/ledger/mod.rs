@@ -171,7 +171,7 @@ pub struct Ledger {
     registry_pause: Option<Pause>,
     /// When each tarball's last request got a 404, if it did.
     missing_tarballs: BTreeMap<String, Duration>,
-    /// For each tarball, the inspections that need it, and how many of them have asked the cache after a 404.
+    /// For each tarball, the events that need it, and how many of them have asked the cache after a 404.
     tarball_readers: BTreeMap<String, (BTreeSet<String>, usize)>,
     removals: removals::Removals,
     pub locks: locks::Locks,

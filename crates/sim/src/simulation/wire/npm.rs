@@ -195,10 +195,10 @@ impl Registry for Wire {
 }
 
 impl Wire {
-    /// The ids of the queued inspections that read this tarball, as their own or as the previous one.
-    fn inspections_that_need(&self, name: &str, path: &str) -> Vec<String> {
+    /// The ids of the queued events that need this tarball, as their own or as the previous one.
+    fn events_that_need(&self, name: &str, path: &str) -> Vec<String> {
         let file = path.split('?').next().unwrap_or_default();
-        let queued = self.world.inspections.live().into_iter();
+        let queued = self.world.awaiting_tarballs().into_iter();
         let needing = queued.filter(|message| message.package == name && message.body.contains(file));
         needing
             .map(|message| OutboxMessage::parse(&message.body).expect("the core wrote it").delivery.event.id)
@@ -213,7 +213,7 @@ impl Tarballs for Wire {
         let (name, version) = Model::tarball_at(path).expect("the fake npm made the URL");
         self.reach_npm("downloads", Some(&name)).await;
         let (bytes, mut fault) = self.world.npm.model().tarball(path);
-        let inspections = self.inspections_that_need(&name, path);
+        let events = self.events_that_need(&name, path);
         {
             let state = &mut *self.world.state();
             let (now, faults) = (state.ledger.now, &state.faults);
@@ -223,7 +223,7 @@ impl Tarballs for Wire {
             } else if state.strikes(self.world.plan.per_call.registry_error) {
                 fault = Some(any_fault(&mut state.rng));
             }
-            state.ledger.tarball_is_needed_by(path, inspections);
+            state.ledger.tarball_is_needed_by(path, events);
             state.ledger.asked_for_tarball(&name, path, fault == Some(Fault::Status(404)));
             if fault == Some(Fault::Status(404)) {
                 state.ledger.tarball_was_missing(&name, &version, self.process.id);
