@@ -31,7 +31,8 @@ jobs:
       - name: Install Rust
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       # This builds each crate from its own package, which takes too long to be part of the tests.
-      - run: cargo package --locked --workspace
+      # The test crate reads files of the checkout, so it cannot build from a package of its own.
+      - run: cargo package --locked --workspace --exclude npmtail-tests
 
   archive:
     if: startsWith(github.ref, 'refs/tags/')
