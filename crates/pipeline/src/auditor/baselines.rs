@@ -13,9 +13,10 @@ use npmtail_ports::documents::{Document, Loaded, decode};
 use npmtail_ports::{Entry, Outgoing, PortResult};
 use serde::{Deserialize, Serialize};
 
+use super::paging::Sequel;
 use super::sender::PacedSender;
 use super::{AuditError, Auditor};
-use crate::follower::{FeedCursor, read_page};
+use crate::follower::FeedCursor;
 use crate::governor;
 use crate::processor::record::{PackageRecord, key_of};
 use crate::request::{Origin, Request};
@@ -70,9 +71,12 @@ pub(super) async fn carry_on(
         if room == 0 || usage.pauses_backfills() {
             return Ok(());
         }
-        let reading = read_page(&*ports.feed, place.next, settings.page_size, |_| false);
+        let reading = auditor.page_after(place.next, Sequel::after(place.next, follower));
         let Some(read) = deadline.within(reading).await else { return Ok(()) };
-        let (mut page, end) = read?;
+        let Some((mut page, end)) = read? else {
+            place.finished = true;
+            return Ok(stored.update(|stored| stored.clone_from(&place)).await?);
+        };
         page.entries.sort_by_key(|entry| entry.seq);
         let mut lacking = without_baseline(auditor, follower, &page.entries).await?;
         let is_whole_page = lacking.len() as u64 <= room;
@@ -88,8 +92,8 @@ pub(super) async fn carry_on(
             stored.update(|stored| stored.clone_from(&place)).await?;
         }
         if is_whole_page {
-            place.next = end.unwrap_or(place.next);
-            place.finished = end.is_none_or(|end| end >= follower.position);
+            place.next = end;
+            place.finished = end >= follower.position;
             stored.update(|stored| stored.clone_from(&place)).await?;
         }
     }

@@ -4,6 +4,7 @@ mod baselines;
 mod compare;
 mod cursor;
 mod diff;
+mod paging;
 mod retry;
 mod sender;
 mod settled;
@@ -30,7 +31,7 @@ use npmtail_ports::{
     Clock, Feed, MAX_PAGE, Metric, Metrics, NpmError, PolicySource, PortError, PortResult, Records, Stored,
 };
 use retry::Which;
-use walk::Walk;
+use walk::{Purpose, Walk};
 
 pub(crate) const DAILY_KEY: &str = "audit:daily";
 pub(crate) const GAP_KEY: &str = "audit:gap";
@@ -210,14 +211,13 @@ impl Auditor {
             task.update(|task| *task = Task { cursor, started: Some(now), ..*task }).await?;
         }
         let Some(cursor) = task.value.cursor else { return Ok(true) };
-        walk.is_daily = true;
-        let finished = walk.run(cursor, Some(&mut task)).await;
-        walk.is_daily = false;
-        finished
+        walk.purpose = Purpose::Daily;
+        walk.run(cursor, Some(&mut task)).await
     }
 
     async fn gaps(&self, walk: &mut Walk<'_>) -> Result<bool, AuditError> {
         let mut task = self.task(GAP_KEY).await?;
+        walk.purpose = Purpose::Gap;
         loop {
             if let Some(cursor) = task.value.cursor
                 && !walk.run(cursor, Some(&mut task)).await?

@@ -4,22 +4,32 @@ use std::sync::Arc;
 
 use super::compare::Comparer;
 use super::cursor::{Cursor, Progress, Task};
+use super::paging::Sequel;
 use super::retry::Retrier;
 use super::sender::PacedSender;
 use super::settled::stretch_of;
 use super::{AuditError, AuditReport, Auditor, OnProgress};
 use crate::follower::cursor::FeedCursor;
-use crate::follower::{read_page, report_unreadable};
+use crate::follower::report_unreadable;
 use crate::governor::wait_for_budget;
 use crate::request::Request;
 use npmtail_model::filters::Policy;
 use npmtail_model::time::Timestamp;
 use npmtail_ports::deadline::Deadline;
 use npmtail_ports::documents::Loaded;
-use npmtail_ports::{Entry, Metric, NpmError, Outgoing, Page, PortResult};
+use npmtail_ports::{Entry, Metric, Outgoing, Page, PortResult};
 
 /// This many entries are compared at once, so an interruption repeats no more than that.
 const ENTRIES_PER_COMPARISON: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// Only the daily audit meets the same entries again and again, so only it remembers them.
+    Daily,
+    Gap,
+    /// A person asked for an audit or a backfill.
+    Asked,
+}
 
 pub(super) struct Walk<'a> {
     auditor: &'a Auditor,
@@ -31,8 +41,7 @@ pub(super) struct Walk<'a> {
     policy: Option<Arc<dyn Policy>>,
     pub follower: FeedCursor,
     pub report: AuditReport,
-    /// Only the daily audit meets the same entries again and again, so only it remembers them.
-    pub is_daily: bool,
+    pub purpose: Purpose,
 }
 
 impl<'a> Walk<'a> {
@@ -54,7 +63,7 @@ impl<'a> Walk<'a> {
             policy: None,
             follower,
             report: AuditReport::default(),
-            is_daily: false,
+            purpose: Purpose::Asked,
         }
     }
 
@@ -94,16 +103,16 @@ impl<'a> Walk<'a> {
     }
 
     async fn run_to_end(&mut self, progress: &mut Progress<'_, '_>) -> Result<bool, AuditError> {
-        let Auditor { ports, settings, .. } = self.auditor;
+        let settings = &self.auditor.settings;
         let until = progress.cursor.until.unwrap_or(u64::MAX);
         self.report.next = progress.cursor.next;
         self.report.until = progress.cursor.until.unwrap_or(self.follower.head);
         while progress.cursor.next < until {
             let since = progress.cursor.next;
-            let reading = read_page(&*ports.feed, since, settings.page_size, |_| false);
+            let reading = self.auditor.page_after(since, self.sequel_after(since));
             let Some(read) = self.deadline.within(reading).await else { return Ok(false) };
-            let (page, end) = read?;
             self.report.pages += 1;
+            let Some((page, end)) = read? else { return Ok(true) };
             let entries = self.entries_between(page, since, until);
             for batch in self.batches(&entries) {
                 if !self.queue_differences(batch, progress).await? {
@@ -115,7 +124,6 @@ impl<'a> Walk<'a> {
                     return Ok(true);
                 }
             }
-            let Some(end) = end else { return self.confirm_end(since) };
             self.advance(progress, end).await?;
         }
         Ok(true)
@@ -133,21 +141,19 @@ impl<'a> Walk<'a> {
     }
 
     fn batches<'e>(&self, entries: &'e [Entry]) -> Vec<&'e [Entry]> {
-        if self.is_daily {
+        if self.purpose == Purpose::Daily {
             entries.chunk_by(|a, b| stretch_of(a) == stretch_of(b)).collect()
         } else {
             entries.chunks(ENTRIES_PER_COMPARISON).collect()
         }
     }
 
-    /// An empty page below an entry that the follower has seen came from a server that is behind.
-    fn confirm_end(&self, next: u64) -> Result<bool, AuditError> {
-        let position = self.follower.position;
-        if next < position && self.follower.checkpoints[0].seq < position {
-            let problem = format!("the feed shows nothing after {next}, but had reached {position}");
-            return Err(NpmError::Unreachable(problem).into());
+    fn sequel_after(&self, seq: u64) -> Sequel {
+        match self.purpose {
+            // The follower leaves a gap only for entries that lie beyond it.
+            Purpose::Gap => Sequel::Certain,
+            Purpose::Daily | Purpose::Asked => Sequel::after(seq, &self.follower),
         }
-        Ok(true)
     }
 
     fn report_stop(&mut self, cursor: &Cursor) {
@@ -177,7 +183,7 @@ impl<'a> Walk<'a> {
             scope: &self.follower.scope,
             policy: self.policy.as_deref(),
             began: self.began,
-            uses_cache: self.is_daily,
+            uses_cache: self.purpose == Purpose::Daily,
         };
         let Some(differences) = self.deadline.within(comparer.differences(entries, backfill_floor)).await
         else {

@@ -3,6 +3,7 @@
 mod auditor;
 mod changes;
 mod consumers;
+mod empty_pages;
 mod feed_moves;
 mod filters;
 mod follower;

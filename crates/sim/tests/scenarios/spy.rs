@@ -21,6 +21,9 @@ pub struct Quirks {
     pub heads: VecDeque<u64>,
     /// The feed answers every `since` with its first page.
     pub feed_repeats: bool,
+    /// After `true_pages` more pages, this many come from a server that is behind, and are empty.
+    pub empty_pages: usize,
+    pub true_pages: usize,
     pub page_delay: Duration,
     /// The `since` of each page that was asked for.
     pub pages: Vec<u64>,
@@ -62,6 +65,12 @@ impl Feed for Spy {
         let (delay, repeats) = {
             let mut quirks = locked(&self.quirks);
             quirks.pages.push(since);
+            if quirks.true_pages > 0 {
+                quirks.true_pages -= 1;
+            } else if quirks.empty_pages > 0 {
+                quirks.empty_pages -= 1;
+                return Ok(Page::default());
+            }
             (quirks.page_delay, quirks.feed_repeats)
         };
         self.clock.sleep(delay).await;
