@@ -91,6 +91,7 @@ impl Stager {
             record.failure = Some(failure.clone());
             record.next_check = wait.map(|wait| now + wait);
             record.checks = record.checks.max(message.receives);
+            record.avoids_cache |= failure.cause.may_be_cached();
             record.reported_wrong_hash |= is_first_wrong_hash;
             if wait.is_none() {
                 record.gave_up.get_or_insert(Retries::starting(now));

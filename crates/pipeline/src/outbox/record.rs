@@ -37,6 +37,11 @@ impl Cause {
     pub fn is_about_tarball(self) -> bool {
         !matches!(self, Self::Denied | Self::Webhook)
     }
+
+    /// A cache keeps a 404, or wrong bytes, for minutes.
+    pub fn may_be_cached(self) -> bool {
+        matches!(self, Self::Missing | Self::WrongHash)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +71,8 @@ pub(crate) struct OutboxRecord {
     pub checks: u32,
     pub next_check: Option<Timestamp>,
     pub reported_wrong_hash: bool,
+    /// Some try has had a failure that a cache may keep. A later failure of another kind does not undo that.
+    pub avoids_cache: bool,
     pub gave_up: Option<Retries>,
 }
 
@@ -85,6 +92,7 @@ struct Stored {
     checks: u32,
     next_check: Option<Timestamp>,
     reported_wrong_hash: bool,
+    avoids_cache: bool,
     gave_up: Option<Retries>,
 }
 
@@ -92,6 +100,7 @@ impl From<Stored> for OutboxRecord {
     fn from(stored: Stored) -> Self {
         // The first release did not store the work, but a tarball's failure shows what was being done.
         let was_staging = stored.setback.as_ref().is_some_and(|failure| failure.cause.is_about_tarball());
+        let may_be_cached = stored.setback.as_ref().is_some_and(|failure| failure.cause.may_be_cached());
         Self {
             in_outbox: true,
             delivery: stored.delivery,
@@ -100,6 +109,7 @@ impl From<Stored> for OutboxRecord {
             checks: stored.checks,
             next_check: stored.next_check,
             reported_wrong_hash: stored.reported_wrong_hash,
+            avoids_cache: stored.avoids_cache || may_be_cached,
             gave_up: stored.gave_up,
         }
     }

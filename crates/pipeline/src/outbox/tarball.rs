@@ -100,13 +100,12 @@ impl Stager {
         Ok((permit, download))
     }
 
-    /// A cache keeps a 404, or wrong bytes, for minutes. A URL that has a query may be signed, so it is left as it is.
+    /// A URL that has a query may be signed, so it is left as it is.
     fn past_the_cache(&self, url: &str, record: &OutboxRecord) -> String {
-        match record.failure.as_ref().map(|failure| failure.cause) {
-            Some(Cause::Missing | Cause::WrongHash) if !url.contains(['?', '#']) => {
-                format!("{url}?retry={}", self.ports.clock.now().millis())
-            }
-            _ => url.to_owned(),
+        if record.avoids_cache && !url.contains(['?', '#']) {
+            format!("{url}?retry={}", self.ports.clock.now().millis())
+        } else {
+            url.to_owned()
         }
     }
 

@@ -53,6 +53,23 @@ async fn a_missing_tarball_is_rechecked_and_so_is_whether_npm_has_removed_its_ve
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failure_of_another_kind_does_not_send_a_tarball_back_to_the_cache_that_kept_its_404() {
+    let rig = staging().await;
+    rig.npm.fail_tarball("widget", "1.0.0", Fault::Status(404));
+    rig.npm.publish("widget", "1.0.0");
+    rig.follow(SECOND * 10).await;
+    rig.npm.fail_tarball("widget", "1.0.0", Fault::Status(503));
+    rig.follow(SECOND * 30).await;
+    rig.npm.heal("widget");
+    rig.forget_timeline();
+    rig.follow(HOUR).await;
+    rig.expect(
+        "00:01:30 fetch widget-1.0.0.tgz: ok, past the cache
+         00:01:30 emit  widget@1.0.0",
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_wrong_hash_is_reported_at_once_and_at_the_give_up_and_the_audit_retries_it() {
     let rig = staging().await;
     rig.npm.fail_tarball("widget", "1.0.0", corrupt());
