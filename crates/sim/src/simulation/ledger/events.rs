@@ -75,6 +75,17 @@ impl Ledger {
         }
     }
 
+    pub fn listed_known_versions(&mut self, name: &str) {
+        self.account(name).last_listed = self.now;
+    }
+
+    /// The stager makes a version known as it logs it. That can be just after a processor has found it unknown.
+    fn was_first_staged_since_listing(&mut self, event: &Event) -> bool {
+        let listed = self.account(&event.name).last_listed;
+        let is_staged = self.plan.goes_through_outbox(event);
+        is_staged && self.trail(event).deliveries.first().is_some_and(|first| first.at > listed)
+    }
+
     pub fn served_bad_tarball(&mut self, name: &str) {
         self.account(name).had_bad_tarball = true;
     }
@@ -103,7 +114,12 @@ impl Ledger {
                 let lease_was_cut = self.clock_stepped >= Some(previous.at.saturating_sub(LEASE))
                     && now - previous.at < LEASE
                     && self.plan.clock_error > LEASE / 6;
-                self.judge_repeat(event, (was_interrupted && !is_known) || lease_was_cut, "handed over");
+                let could_have_known = is_known && !self.was_first_staged_since_listing(event);
+                self.judge_repeat(
+                    event,
+                    (was_interrupted && !could_have_known) || lease_was_cut,
+                    "handed over",
+                );
             }
         }
     }

@@ -115,7 +115,10 @@ impl Ledger {
         let lasted = self.now - since;
         let only_by_us = |account: &Account, debt: &Debt| {
             let is_under_way = debt.stage == Stage::Requested || debt.is_handed_over();
-            is_under_way && account.hindrance.and(self.workers).by_npm < Some(since)
+            // A request that the governor has put off meets the outage only when its wait is over.
+            let waits_for_governor = debt.stage == Stage::Requested
+                && account.governed_until.is_some_and(|until| until + stated > self.now);
+            is_under_way && !waits_for_governor && account.hindrance.and(self.workers).by_npm < Some(since)
         };
         let only_by_npm = |account: &Account, debt: &Debt| {
             let hindrance = account.hindrance.and(self.workers);

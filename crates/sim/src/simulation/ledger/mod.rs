@@ -124,6 +124,8 @@ struct Account {
     /// The same for the stager, which may fetch once for each.
     unspent_stagings: u64,
     last_fetch: Option<Duration>,
+    /// When its known versions were last read.
+    last_listed: Duration,
     invocations: u32,
     /// The earliest first receive of a message that has since had its last.
     dying_since: Option<Duration>,

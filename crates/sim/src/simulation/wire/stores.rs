@@ -110,7 +110,13 @@ impl KnownVersions for Wire {
             // Unlike `panic!`, this prints nothing.
             Some(true) => resume_unwind(Box::new("poison")),
             Some(false) => Err(PortError::Transient("poison".into())),
-            None => self.call(Port::Known, "lists", Some(name), |_| self.world.known.list(name)).await,
+            None => {
+                let list = |_| {
+                    self.world.state().ledger.listed_known_versions(name);
+                    self.world.known.list(name)
+                };
+                self.call(Port::Known, "lists", Some(name), list).await
+            }
         }
     }
 
