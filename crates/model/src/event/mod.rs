@@ -34,6 +34,8 @@ use crate::packument::Version;
 use crate::signals::Signal;
 use crate::text::json_line;
 
+const USUAL_PURL_BYTES: usize = 64;
+
 /// One line of output, one message on the versions queue, or one webhook body. Later releases may add fields.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -120,17 +122,17 @@ impl Event {
 
     /// Makes a `version.published` that has no comparison.
     pub fn published(name: &str, version: &Version, seq: Option<u64>) -> Self {
-        Self { seq, ..Self::about(Body::Published(Box::default()), name, version, "") }
+        Self { seq, ..Self::about(Body::Published(Box::default()), name, version.clone(), "") }
     }
 
-    pub fn about(body: Body, name: &str, version: &Version, occurrence: &str) -> Self {
+    pub fn about(body: Body, name: &str, version: Version, occurrence: &str) -> Self {
         Self {
-            time: version.time.clone(),
-            tarball: version.tarball.clone(),
-            integrity: version.integrity.clone(),
-            shasum: version.shasum.clone(),
-            license: version.license.clone(),
-            publisher: version.publisher.clone(),
+            time: version.time,
+            tarball: version.tarball,
+            integrity: version.integrity,
+            shasum: version.shasum,
+            license: version.license,
+            publisher: version.publisher,
             install_scripts: Some(version.install_scripts),
             provenance: Some(version.provenance),
             ..Self::of(body, name, Some(&version.key), occurrence)
@@ -202,14 +204,20 @@ pub fn event_id(kind: EventKind, name: &str, version: Option<&str>, occurrence: 
 fn purl(name: &str, version: Option<&str>) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~');
     let encode = |part| utf8_percent_encode(part, RESERVED);
-    let path = match name.split_once('/') {
-        Some((scope, rest)) => format!("pkg:npm/{}/{}", encode(scope), encode(rest)),
-        None => format!("pkg:npm/{}", encode(name)),
-    };
-    match version {
-        Some(version) => format!("{path}@{}", encode(version)),
-        None => path,
+    let mut purl = String::with_capacity(USUAL_PURL_BYTES);
+    purl.push_str("pkg:npm/");
+    let mut rest = name;
+    if let Some((scope, unscoped)) = name.split_once('/') {
+        purl.extend(encode(scope));
+        purl.push('/');
+        rest = unscoped;
     }
+    purl.extend(encode(rest));
+    if let Some(version) = version {
+        purl.push('@');
+        purl.extend(encode(version));
+    }
+    purl
 }
 
 /// An event on its way to a sink.

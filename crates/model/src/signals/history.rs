@@ -1,6 +1,7 @@
 //! The order of a package's versions, and what each is compared with.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::mem::take;
 
 use super::{Comparison, compare};
 use crate::event::TarballSource;
@@ -71,21 +72,43 @@ impl History {
         self.by_time[place.saturating_sub(PUBLISHERS_KEPT)..place].iter().map(|index| *index as usize)
     }
 
-    /// These versions, each compared with its previous one. Ask for some hundreds at a time.
+    /// These distinct versions, each compared with its previous one. Ask for some hundreds at a time.
     pub async fn releases(&self, packument: &Packument, indexes: &[usize]) -> Result<Vec<Release>, String> {
-        let needs = |index: &usize| self.earlier(*index).chain(self.previous(*index)).chain([*index]);
-        let needed = Vec::from_iter(BTreeSet::from_iter(indexes.iter().flat_map(needs)));
-        let mut decoded = BTreeMap::from_iter(needed.iter().copied().zip(packument.decode(&needed).await?));
-        let comparison = |index: &usize| {
-            let earlier = Vec::from_iter(self.earlier(*index).map(|index| &decoded[&index]));
-            let previous = self.previous(*index).map(|index| &decoded[&index]);
-            (compare(&decoded[index], previous, &earlier), previous.map(TarballSource::of))
+        let needed = self.needed_for(indexes);
+        let mut decoded = packument.decode(&needed).await?;
+        let slot = |index: usize| needed.partition_point(|other| *other < index);
+        let mut earlier = Vec::new();
+        let mut comparisons = Vec::with_capacity(indexes.len());
+        for &index in indexes {
+            earlier.clear();
+            earlier.extend(self.earlier(index).map(|index| &decoded[slot(index)]));
+            let previous = self.previous(index).map(|index| &decoded[slot(index)]);
+            let comparison = compare(&decoded[slot(index)], previous, &earlier);
+            comparisons.push((comparison, previous.map(TarballSource::of)));
+        }
+        let release = |(index, (comparison, previous)): (&usize, _)| Release {
+            version: take(&mut decoded[slot(*index)]),
+            comparison,
+            previous,
         };
-        let comparisons = Vec::from_iter(indexes.iter().map(comparison));
-        let release = |(index, (comparison, previous))| {
-            Some(Release { version: decoded.remove(index)?, comparison, previous })
-        };
-        Ok(indexes.iter().zip(comparisons).filter_map(release).collect())
+        Ok(indexes.iter().zip(comparisons).map(release).collect())
+    }
+
+    /// What these versions need: themselves, their previous ones, and those just before them in time. It is sorted.
+    fn needed_for(&self, indexes: &[usize]) -> Vec<usize> {
+        let mut places = Vec::from_iter(indexes.iter().map(|index| self.place[*index] as usize));
+        places.sort_unstable();
+        let mut needed = Vec::from_iter(indexes.iter().filter_map(|index| self.previous(*index)));
+        // Neighbours share nearly all of their earlier versions, so each place is listed once.
+        let mut unlisted = 0;
+        for place in places {
+            let first = place.saturating_sub(PUBLISHERS_KEPT).max(unlisted);
+            unlisted = place + 1;
+            needed.extend(self.by_time[first..unlisted].iter().map(|index| *index as usize));
+        }
+        needed.sort_unstable();
+        needed.dedup();
+        needed
     }
 }
 
@@ -117,6 +140,19 @@ mod tests {
         };
         let versions = Vec::from_iter(versions.split(' ').map(list));
         History::of(&versions).previous(versions.len() - 1).map(|index| versions[index].key.to_string())
+    }
+
+    #[test]
+    fn a_batch_needs_exactly_what_its_versions_are_compared_with() {
+        let listed =
+            |number: usize| Listed { key: format!("1.0.{}", number * 37 % 101).into(), ..Listed::default() };
+        let history = History::of(&Vec::from_iter((0..101).map(listed)));
+        for batch in [vec![0], vec![100, 3, 50], Vec::from_iter(10..60)] {
+            let needs =
+                |index: &usize| history.earlier(*index).chain(history.previous(*index)).chain([*index]);
+            let expected = std::collections::BTreeSet::from_iter(batch.iter().flat_map(needs));
+            assert_eq!(history.needed_for(&batch), Vec::from_iter(expected));
+        }
     }
 
     #[test]

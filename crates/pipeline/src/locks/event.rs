@@ -18,7 +18,7 @@ pub(super) async fn event_of(lock: &NewLock, packument: Option<&Packument>) -> R
     };
     let occurrence = format!("{} {}", lock.time.millis(), lock.file);
     let event = match release {
-        Some(release) => Event::about(body(release.comparison), &lock.name, &release.version, &occurrence),
+        Some(release) => Event::about(body(release.comparison), &lock.name, release.version, &occurrence),
         None => {
             let unknown = Comparison {
                 previous: lock.previous.clone(),

@@ -103,6 +103,6 @@ impl Decoded {
             more_watched_by: None,
             manifest: self.version.manifest.take(),
         };
-        Event::about(Body::Published(Box::new(body)), name, &self.version, "")
+        Event::about(Body::Published(Box::new(body)), name, self.version, "")
     }
 }

@@ -162,13 +162,13 @@ pub(super) async fn event_of_change(change: &Change, name: &str, packument: &Pac
                 Some(message) => Body::Deprecated { message, affected: Affected::default() },
                 None => Body::Undeprecated,
             };
-            Event::about(body, name, &version, occurrence)
+            Event::about(body, name, version, occurrence)
         }
         Change::Alteration(index) => {
             let version = packument.decode(&[*index]).await.map_err(PortError::Transient)?.remove(0);
             // No manifest says what the new tarball holds, so the signals are unknown and pass every filter.
             let release = Published { comparison: Some(Comparison::default()), ..Published::default() };
-            Event::about(Body::Altered(release.into()), name, &version, occurrence)
+            Event::about(Body::Altered(release.into()), name, version, occurrence)
         }
         // A first check that is made again may be served a later revision, and must give the same id.
         Change::Other(body @ Body::Unpublished { never_seen: true, .. }, version) => {
