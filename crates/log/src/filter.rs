@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use npmtail_model::event::EventKind;
+use npmtail_model::event::{EventKind, RawEvent};
 use npmtail_model::filters::{Publisher, PublisherFilter};
 use npmtail_model::signals::{self, Signal};
 use npmtail_model::time::Timestamp;
@@ -27,6 +27,7 @@ pub struct Filter {
     cost_of_globs: usize,
     kinds: Vec<EventKind>,
     signals: Vec<Signal>,
+    needs_evidence: bool,
     logged_from: Option<Timestamp>,
     publishers: PublisherFilter,
 }
@@ -67,6 +68,12 @@ impl Filter {
         Self { kinds: kinds.to_vec(), ..self }
     }
 
+    /// A signal then counts only if the event's `changes` bear it out.
+    #[must_use]
+    pub fn needing_evidence(self) -> Self {
+        Self { needs_evidence: true, ..self }
+    }
+
     /// Roughly how many times longer an event takes to judge than with no filter.
     pub fn cost(&self) -> usize {
         let publishers = self.publishers.only.len() + self.publishers.unless.len();
@@ -97,7 +104,15 @@ impl Filter {
 
     /// This may parse the event, so it is asked last.
     pub(super) fn admits_json(&self, json: &str) -> bool {
-        self.publishers.admits(json)
+        self.publishers.admits(json) && self.admits_evidence(json)
+    }
+
+    fn admits_evidence(&self, json: &str) -> bool {
+        if !self.needs_evidence || self.signals.is_empty() {
+            return true;
+        }
+        let found = RawEvent::parse(json).ok().and_then(|event| event.signals_with_evidence());
+        signals::passes(&self.signals, found.as_deref())
     }
 
     pub(super) fn admits_name(&self, name: &str) -> bool {

@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, StatusCode};
 use npmtail_model::names::digest;
 use subtle::ConstantTimeEq;
 
-use crate::refusal::Refusal;
+use crate::error::ApiError;
 
 /// A bare port means loopback.
 pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
@@ -74,16 +74,16 @@ impl Access {
         self.tokens.iter().any(|token| given.ct_eq(token).into())
     }
 
-    pub(crate) fn check(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub(crate) fn check(&self, headers: &HeaderMap) -> Result<(), ApiError> {
         match self.has_tokens() {
             true if !bearer(headers).is_some_and(|token| self.accepts(token)) => {
                 let message = "send the server's NPMTAIL_TOKEN as Authorization: Bearer TOKEN";
-                Err(Refusal::new(StatusCode::UNAUTHORIZED, message))
+                Err(ApiError::new(StatusCode::UNAUTHORIZED, message))
             }
             false if !self.public && !is_for_this_machine(headers) => {
                 let message = "without NPMTAIL_TOKEN or --public, this server answers only to localhost and \
                                to IP addresses";
-                Err(Refusal::new(StatusCode::FORBIDDEN, message))
+                Err(ApiError::new(StatusCode::FORBIDDEN, message))
             }
             _ => Ok(()),
         }

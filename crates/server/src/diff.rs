@@ -9,7 +9,7 @@ use npmtail_inspect::Patch;
 use npmtail_model::names::split_spec;
 use serde::Serialize;
 
-use crate::refusal::{Refusal, json};
+use crate::error::{ApiError, json};
 use crate::routes::App;
 
 #[derive(Default, Serialize)]
@@ -33,10 +33,10 @@ struct Reply<'a> {
 pub(crate) async fn answer(
     State(app): State<Arc<App>>,
     spec: Result<Path<String>, PathRejection>,
-) -> Result<Response, Refusal> {
-    let Path(spec) = spec.map_err(|rejection| Refusal::bad_request(rejection.body_text()))?;
+) -> Result<Response, ApiError> {
+    let Path(spec) = spec.map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
     let (name, Some(version)) = split_spec(&spec) else {
-        return Err(Refusal::bad_request("name a release, as NAME@VERSION"));
+        return Err(ApiError::bad_request("name a release, as NAME@VERSION"));
     };
     let diff = app.source.diff(name, version).await?;
     Ok(json(&Reply { name, version, kept: diff.is_some(), diff: diff.unwrap_or_default() }))

@@ -11,17 +11,17 @@ use npmtail_model::text::json_line;
 use tokio::time::{Instant, timeout_at};
 
 use crate::connections::Connection;
+use crate::error::{ApiError, JSON};
 use crate::memory::{Allowance, holding};
 use crate::query::{PAGE_PARAMETERS, ReadRequest};
 use crate::reader::Reader;
-use crate::refusal::{JSON, Refusal};
 use crate::routes::App;
 
 pub(crate) async fn page(
     State(app): State<Arc<App>>,
     Extension(connection): Extension<Connection>,
     Query(pairs): Query<Vec<(String, String)>>,
-) -> Result<Response, Refusal> {
+) -> Result<Response, ApiError> {
     let asked = ReadRequest::parse(pairs, &PAGE_PARAMETERS, Start::Oldest, &app)?;
     let place = app.tail.admit(&connection)?;
     let (Page { log, events, next, more }, allowance) = match asked.wait.is_zero() {

@@ -11,8 +11,8 @@ use npmtail_model::time::parse_time_or_age;
 use npmtail_pipeline::exposure::Question;
 use tokio::time::timeout;
 
+use crate::error::{ApiError, json};
 use crate::query::Parameters;
-use crate::refusal::{Refusal, json};
 use crate::routes::App;
 
 const PARAMETERS: [&str; 3] = ["package", "signal", "from"];
@@ -24,7 +24,7 @@ pub(crate) async fn answer(
     State(app): State<Arc<App>>,
     Query(pairs): Query<Vec<(String, String)>>,
     body: Body,
-) -> Result<Response, Refusal> {
+) -> Result<Response, ApiError> {
     let now = app.clock.now();
     let given = Parameters::new(&pairs, &PARAMETERS)?;
     let mut question = Question {
@@ -33,12 +33,12 @@ pub(crate) async fn answer(
         from: given.one("from", |text| parse_time_or_age(text, now))?,
     };
     let Ok(Ok(list)) = timeout(MAX_UPLOAD_TIME, to_bytes(body, MAX_LIST_BYTES)).await else {
-        return Err(Refusal::bad_request("the list must be at most 4 MB, and arrive within 30 s"));
+        return Err(ApiError::bad_request("the list must be at most 4 MB, and arrive within 30 s"));
     };
     if !list.is_empty() {
         let specs = read_advisory(&list, str::parse);
-        question.specs.extend(specs.map_err(|error| Refusal::bad_request(format!("in the list, {error}")))?);
+        question.specs.extend(specs.map_err(|error| ApiError::bad_request(format!("in the list, {error}")))?);
     }
-    question.check(now).map_err(Refusal::bad_request)?;
+    question.check(now).map_err(ApiError::bad_request)?;
     Ok(json(&app.source.exposure(&question).await?))
 }

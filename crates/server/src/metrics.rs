@@ -13,7 +13,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
-use crate::refusal::Refusal;
+use crate::error::ApiError;
 
 #[derive(Clone, Default)]
 pub struct Measurements {
@@ -31,9 +31,9 @@ type ByConsumer = Family<Vec<(&'static str, String)>, Gauge>;
 const RECORDED: &str = "See docs/metrics.md";
 
 impl Measurements {
-    pub(crate) fn reply(&self) -> Result<Response, Refusal> {
+    pub(crate) fn reply(&self) -> Result<Response, ApiError> {
         let text =
-            self.text().map_err(|error| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?;
+            self.text().map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?;
         Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response())
     }
 

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{Html, IntoResponse};
 
-use crate::refusal::{JSON, Refusal};
+use crate::error::{ApiError, JSON};
 
 pub(crate) const DESCRIPTION: &str = include_str!("../openapi.json");
 
@@ -25,15 +25,15 @@ const FILES: &[(&str, &str, &str)] = &files! {
     "image/svg+xml": "icon.svg";
 };
 
-pub(crate) fn not_found() -> Refusal {
-    Refusal::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
+pub(crate) fn not_found() -> ApiError {
+    ApiError::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
 }
 
 pub(crate) async fn index() -> Html<&'static str> {
     Html(include_str!("../page/src/index.html"))
 }
 
-pub(crate) async fn file(wanted: Result<Path<String>, PathRejection>) -> Result<impl IntoResponse, Refusal> {
+pub(crate) async fn file(wanted: Result<Path<String>, PathRejection>) -> Result<impl IntoResponse, ApiError> {
     let Path(wanted) = wanted.map_err(|_| not_found())?;
     let &(_, kind, text) = FILES.iter().find(|(name, ..)| *name == wanted).ok_or_else(not_found)?;
     Ok(([(CONTENT_TYPE, kind)], text))

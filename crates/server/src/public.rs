@@ -3,7 +3,7 @@
 
 use npmtail_log::{Filter, Logged};
 use npmtail_model::event::{EventKind, RawEvent};
-use npmtail_model::signals::{Changes, Signal};
+use npmtail_model::signals::Signal;
 use npmtail_model::text::json_line;
 use npmtail_pipeline::operate::Status;
 use npmtail_ports::Metric;
@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::Measurements;
-use crate::refusal::Refusal;
+use crate::error::ApiError;
 
 pub(crate) const ROUTES: [&str; 6] =
     ["/events", "/events/stream", "/explain/{*spec}", "/status", "/metrics", "/overview"];
@@ -135,14 +135,14 @@ const GAUGES: [&str; 8] = [
 
 /// Narrows a client's filter before the log is read. Where a page ends would otherwise betray the hidden events
 /// that it matched.
-pub(crate) fn filter(filter: Filter) -> Result<Filter, Refusal> {
+pub(crate) fn filter(filter: Filter) -> Result<Filter, ApiError> {
     let kind = filter.kinds().iter().find(|kind| !KINDS.contains(kind)).map(|kind| kind.name());
     let signal = filter.signals().iter().find(|signal| !SIGNALS.contains(signal)).map(|signal| signal.name());
-    match kind.or(signal) {
-        Some(name) => Err(Refusal::private(name)),
-        None if filter.kinds().is_empty() => Ok(filter.of_kinds(&KINDS)),
-        None => Ok(filter),
+    if let Some(name) = kind.or(signal) {
+        return Err(ApiError::private(name));
     }
+    let filter = filter.needing_evidence();
+    Ok(if filter.kinds().is_empty() { filter.of_kinds(&KINDS) } else { filter })
 }
 
 /// `None` if the event is not to be shown at all.
@@ -151,9 +151,10 @@ pub(crate) fn filter(filter: Filter) -> Result<Filter, Refusal> {
 pub(crate) fn event(logged: Logged) -> Option<Logged> {
     let kind = logged.kind.filter(|kind| KINDS.contains(kind))?;
     let event = RawEvent::parse(&logged.json).ok()?;
-    let changes: Changes = event.field("changes").unwrap_or_default();
-    let is_shown = |signal: &Signal| SIGNALS.contains(signal) && changes.has_evidence_of(*signal);
-    let signals = logged.signals.map(|signals| Vec::from_iter(signals.into_iter().filter(is_shown)));
+    let mut signals = event.signals_with_evidence();
+    if let Some(signals) = &mut signals {
+        signals.retain(|signal| SIGNALS.contains(signal));
+    }
     let mut fields = Vec::new();
     for key in EVENT_FIELDS {
         let Some(value) = event.field::<&RawValue>(key) else { continue };

@@ -11,8 +11,8 @@ use npmtail_model::filters::{PublisherFilter, parse_glob};
 use npmtail_model::text::cut;
 use npmtail_model::time::parse_time_or_age;
 
+use crate::error::ApiError;
 use crate::public;
-use crate::refusal::Refusal;
 use crate::routes::App;
 
 pub(crate) const PAGE_PARAMETERS: [&str; 13] = [
@@ -49,7 +49,7 @@ impl ReadRequest {
         allowed: &[&str],
         default: Start,
         app: &App,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, ApiError> {
         let now = app.clock.now();
         let given = Parameters::new(&pairs, allowed)?;
         let time = |name| given.one(name, |text| parse_time_or_age(text, now));
@@ -57,11 +57,11 @@ impl ReadRequest {
         let to = time("to")?;
         let (after, log_of_after) = given.one("after", parse_after)?.unzip();
         let start = match (after, from) {
-            (Some(_), Some(_)) => return Err(Refusal::bad_request("give either after or from, not both")),
+            (Some(_), Some(_)) => return Err(ApiError::bad_request("give either after or from, not both")),
             (after, from) => after.or(from.map(Start::From)).unwrap_or(default),
         };
         if from.zip(to).is_some_and(|(from, to)| to < from) {
-            return Err(Refusal::bad_request("to lies before from"));
+            return Err(ApiError::bad_request("to lies before from"));
         }
         let filter = Filter::new(
             &given.list("package", parse_package)?,
@@ -79,7 +79,7 @@ impl ReadRequest {
         let wait = given.one("wait", |text| parse_within(text, 0..=MAX_WAIT_SECONDS))?.unwrap_or(0);
         let before = given.one("before", parse_before)?;
         if before.is_some() && wait > 0 {
-            return Err(Refusal::bad_request(
+            return Err(ApiError::bad_request(
                 "give either before or wait, since nothing new comes before an offset",
             ));
         }
@@ -92,29 +92,29 @@ impl ReadRequest {
 }
 
 /// The names in the follower's watched files, if the client wants only those.
-fn watched_names(given: &Parameters<'_>, app: &App) -> Result<Option<Arc<BTreeSet<String>>>, Refusal> {
+fn watched_names(given: &Parameters<'_>, app: &App) -> Result<Option<Arc<BTreeSet<String>>>, ApiError> {
     if given.one("watched", |text| text.parse().map_err(|_| "write true or false".into()))? != Some(true) {
         return Ok(None);
     }
     if app.access.is_public() {
-        return Err(Refusal::private("what it watches"));
+        return Err(ApiError::private("what it watches"));
     }
     let names = app.source.watched_names();
-    names.map(Some).ok_or_else(|| Refusal::bad_request("watched needs a follower that runs with --watch"))
+    names.map(Some).ok_or_else(|| ApiError::bad_request("watched needs a follower that runs with --watch"))
 }
 
 pub(crate) struct Parameters<'a>(BTreeMap<&'a str, Vec<&'a str>>);
 
 impl<'a> Parameters<'a> {
     /// An empty value counts as none, as in a form.
-    pub fn new(pairs: &'a [(String, String)], allowed: &[&str]) -> Result<Self, Refusal> {
+    pub fn new(pairs: &'a [(String, String)], allowed: &[&str]) -> Result<Self, ApiError> {
         let mut given = BTreeMap::<&str, Vec<&str>>::new();
         for (name, value) in pairs {
             if !allowed.contains(&name.as_str()) {
                 let name = cut(name, 100);
                 let allowed = allowed.join(", ");
                 let message = format!("there is no parameter {name}; the parameters are {allowed}");
-                return Err(Refusal::bad_request(message));
+                return Err(ApiError::bad_request(message));
             }
             given.entry(name).or_default().extend(Some(value.trim()).filter(|value| !value.is_empty()));
         }
@@ -129,18 +129,18 @@ impl<'a> Parameters<'a> {
         &self,
         name: &str,
         parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, Refusal> {
+    ) -> Result<Option<T>, ApiError> {
         match self.values(name) {
             [] => Ok(None),
             [value] => parse(value).map(Some).map_err(|why| invalid(name, value, &why)),
-            _ => Err(Refusal::bad_request(format!("give {name} only once"))),
+            _ => Err(ApiError::bad_request(format!("give {name} only once"))),
         }
     }
 
-    pub fn list<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, Refusal> {
+    pub fn list<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, ApiError> {
         let values = Vec::from_iter(self.values(name).iter().flat_map(|list| list.split(',')));
         if values.len() > MAX_VALUES {
-            return Err(Refusal::bad_request(format!(
+            return Err(ApiError::bad_request(format!(
                 "{name} takes at most {MAX_VALUES} values. For more, filter on your side, as \
                  `npmtail events --server URL --watch PATH` does"
             )));
@@ -149,8 +149,8 @@ impl<'a> Parameters<'a> {
     }
 }
 
-pub(crate) fn invalid(name: &str, value: &str, why: &str) -> Refusal {
-    Refusal::bad_request(format!("invalid value \"{}\" for {name}: {why}", cut(value, 100)))
+pub(crate) fn invalid(name: &str, value: &str, why: &str) -> ApiError {
+    ApiError::bad_request(format!("invalid value \"{}\" for {name}: {why}", cut(value, 100)))
 }
 
 /// A stream's id also names the log that its offset is from.

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::refusal::{Refusal, json};
+use crate::error::{ApiError, json};
 use crate::routes::App;
 use crate::{Measurements, public};
 
@@ -37,12 +37,12 @@ pub(crate) async fn healthz(State(app): State<Arc<App>>) -> Response {
     (code, json(&json!({ "healthy": health.is_healthy(), "causes": causes }))).into_response()
 }
 
-pub(crate) async fn status(State(app): State<Arc<App>>) -> Result<Response, Refusal> {
+pub(crate) async fn status(State(app): State<Arc<App>>) -> Result<Response, ApiError> {
     let status = app.reports.status.or(app.source.status()).await?;
     Ok(if app.access.is_public() { json(&public::status(&status)) } else { json(&status) })
 }
 
-pub(crate) async fn metrics(State(app): State<Arc<App>>) -> Result<Response, Refusal> {
+pub(crate) async fn metrics(State(app): State<Arc<App>>) -> Result<Response, ApiError> {
     let all = app.reports.measurements.or(app.source.measurements()).await?;
     if app.access.is_public() { public::measurements(all).reply() } else { all.reply() }
 }
@@ -50,8 +50,8 @@ pub(crate) async fn metrics(State(app): State<Arc<App>>) -> Result<Response, Ref
 pub(crate) async fn explain(
     State(app): State<Arc<App>>,
     spec: Result<Path<String>, PathRejection>,
-) -> Result<Response, Refusal> {
-    let Path(spec) = spec.map_err(|rejection| Refusal::bad_request(rejection.body_text()))?;
+) -> Result<Response, ApiError> {
+    let Path(spec) = spec.map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
     let (name, version) = split_spec(&spec);
     // The rest of the state would tell which names are watched, and why one is denied.
     let explanation = match app.access.is_public() {
@@ -61,7 +61,7 @@ pub(crate) async fn explain(
     Ok(json(&explanation))
 }
 
-pub(crate) async fn overview(State(app): State<Arc<App>>) -> Result<Response, Refusal> {
+pub(crate) async fn overview(State(app): State<Arc<App>>) -> Result<Response, ApiError> {
     let now = app.clock.now();
     let charts = async { app.source.activity().charts(now, &*app.source).await };
     let is_public = app.access.is_public();

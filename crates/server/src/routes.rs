@@ -16,8 +16,8 @@ use axum::routing::{MethodRouter, any, get, put};
 use npmtail_ports::{Clock, PortResult};
 use tokio::sync::Mutex;
 
+use crate::error::ApiError;
 use crate::memory::{SMALL_REPLY_BYTES, holding};
-use crate::refusal::Refusal;
 use crate::reports::{self, Recent, Reports};
 use crate::tail::Tail;
 use crate::{Access, Measurements, Server, Source, consumers, diff, events, exposure, page, public, stream};
@@ -68,7 +68,7 @@ pub(crate) fn all(Server { source, clock, access, .. }: Server, tail: Arc<Tail>)
     let mut data = with_data();
     for (path, route) in &mut data {
         if access.is_public() && !public::ROUTES.contains(path) {
-            *route = any(async || Refusal::private("this route"));
+            *route = any(async || ApiError::private("this route"));
         }
     }
     let app = Arc::new(App { tail, clock, source, access, reports: Reports::default() });
@@ -77,7 +77,10 @@ pub(crate) fn all(Server { source, clock, access, .. }: Server, tail: Arc<Tail>)
         .merge(router(for_anyone()))
         .fallback(async || page::not_found())
         .method_not_allowed_fallback(async || {
-            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method; see /openapi.json")
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this route takes another method; see /openapi.json",
+            )
         })
         .layer(from_fn_with_state(app.clone(), secure))
         .with_state(app)
@@ -104,7 +107,7 @@ fn one_at_a_time(route: Route) -> Route {
     route.route_layer(from_fn_with_state(Arc::new(Mutex::new(())), in_turn))
 }
 
-async fn admit(State(app): State<Arc<App>>, request: Request) -> Result<Request, Refusal> {
+async fn admit(State(app): State<Arc<App>>, request: Request) -> Result<Request, ApiError> {
     app.access.check(request.headers()).map(|()| request)
 }
 

@@ -17,10 +17,10 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use crate::connections::Connection;
+use crate::error::ApiError;
 use crate::memory::{Allowance, holding};
 use crate::query::{ReadRequest, STREAM_PARAMETERS, invalid, parse_after};
 use crate::reader::Reader;
-use crate::refusal::Refusal;
 use crate::routes::App;
 use crate::tail::{Place, STEP_BYTES};
 
@@ -40,7 +40,7 @@ pub(crate) async fn open(
     Extension(connection): Extension<Connection>,
     Query(pairs): Query<Vec<(String, String)>>,
     headers: HeaderMap,
-) -> Result<Response, Refusal> {
+) -> Result<Response, ApiError> {
     let mut query = ReadRequest::parse(pairs, &STREAM_PARAMETERS, Start::Newest, &app)?.query;
     // A client that reconnects sends its first URL again, so the header outranks that.
     if let Some(id) = headers.get("last-event-id").filter(|id| !id.is_empty()) {

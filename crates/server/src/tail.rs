@@ -9,9 +9,9 @@ use npmtail_log::{EventLog, LogError, Logged, Page, Query, Start};
 use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore, broadcast};
 
 use crate::connections::Connection;
+use crate::error::ApiError;
 use crate::memory::{Allowance, Budget};
 use crate::public;
-use crate::refusal::Refusal;
 
 /// Events that arrive within this interval share one read of the log, and one write to each reader.
 const BATCH_EVERY: Duration = Duration::from_millis(75);
@@ -65,10 +65,10 @@ impl Tail {
         })
     }
 
-    pub fn admit(&self, connection: &Connection) -> Result<Place, Refusal> {
+    pub fn admit(&self, connection: &Connection) -> Result<Place, ApiError> {
         let permit = self.places.clone().try_acquire_owned().map_err(|_| {
             let message = format!("the server already has its limit of {} readers", self.max_readers);
-            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message)
+            ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message)
         })?;
         Ok(Place { _permit: permit, _connection: connection.keep() })
     }
@@ -83,9 +83,7 @@ impl Tail {
     async fn read(&self, query: &Query) -> Result<Page, LogError> {
         let mut page = self.log.read(query).await?;
         if self.is_public {
-            // The filter has the last word again, as it may have matched a signal that is now left out.
-            let shown = page.events.into_iter().filter_map(public::event);
-            page.events = shown.filter(|event| query.filter.admits(event)).collect();
+            page.events = page.events.into_iter().filter_map(public::event).collect();
         }
         Ok(page)
     }

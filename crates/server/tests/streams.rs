@@ -160,8 +160,8 @@ async fn readers_who_join_at_any_moment_get_each_event_once_and_in_order() {
 async fn a_reader_that_stops_reading_is_cut_off_and_can_resume() {
     let rig = Rig::new(Limits { readers: 1, client_timeout: Duration::from_secs(2) }).await;
     let mut stalled = rig.get("/events/stream", "200").await;
-    let refusal = rig.get("/events/stream", "503").await.json().await;
-    assert!(refusal["error"].as_str().unwrap().contains("limit of 1 readers"), "{refusal}");
+    let reply = rig.get("/events/stream", "503").await.json().await;
+    assert!(reply["error"].as_str().unwrap().contains("limit of 1 readers"), "{reply}");
     rig.get("/healthz", "200").await;
     // More than the sockets' buffers hold.
     rig.append(1..=300, 100_000).await;

@@ -120,4 +120,10 @@ fn a_public_server_shows_no_signal_that_comes_from_a_locked_version() {
     let risky = served.json("/events?signal=install-script", 200);
     assert_eq!(npmtail_tests::specs(risky["events"].as_array().unwrap()), ["gadget@1.0.1"]);
     served.json("/diff/gadget@1.0.1", 403);
+
+    // A page that stopped at the hidden match would point right at it.
+    world.npm.publish("later", "1.0.0");
+    served.process.await_event("later@1.0.0");
+    let page = served.json("/events?signal=install-script&after=2&limit=1", 200);
+    assert_eq!((&page["events"], &page["next"]), (&json!([]), &json!(4)));
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{EventKind, WatchedBy};
-use crate::signals::Signal;
+use crate::signals::{Changes, Signal};
 use crate::text::json_line;
 
 const WATCHED_BY: &str = "watchedBy";
@@ -47,6 +47,14 @@ impl<'a> RawEvent<'a> {
         }
         let names: Vec<String> = self.field("signals")?;
         Some(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// The signals that the event's `changes` bear out. Any other comes from what the follower watches.
+    pub fn signals_with_evidence(&self) -> Option<Vec<Signal>> {
+        let changes: Changes = self.field("changes").unwrap_or_default();
+        let mut signals = self.signals_if_known()?;
+        signals.retain(|signal| changes.has_evidence_of(*signal));
+        Some(signals)
     }
 
     /// Whether `watchedBy` belongs in this event.

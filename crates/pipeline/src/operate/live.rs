@@ -14,7 +14,7 @@ use npmtail_ports::{NpmError, PortError, Query, Registry, WatchList};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Finding {
+pub enum LiveVerdict {
     NeverPublished,
     Unpublished,
     NotRelevant,
@@ -25,7 +25,7 @@ pub enum Finding {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Live {
-    pub finding: Finding,
+    pub finding: LiveVerdict,
     pub rev: Option<String>,
     /// The versions that are served and relevant, and have not been handed over.
     pub owed: Vec<String>,
@@ -59,23 +59,25 @@ impl Deployment {
         let is_known = served.iter().any(|listed| facts.known.contains(&*listed.key));
         let was_there = outline.unpublished.is_some() || outline.only_in_time.iter().any(is_asked);
         let finding = match objection {
-            _ if served.is_empty() && (was_there || facts.known.iter().any(is_asked)) => Finding::Unpublished,
-            _ if served.is_empty() => Finding::NeverPublished,
-            _ if !owed.is_empty() && explanation.verdict != Verdict::Waiting => Finding::Missed,
+            _ if served.is_empty() && (was_there || facts.known.iter().any(is_asked)) => {
+                LiveVerdict::Unpublished
+            }
+            _ if served.is_empty() => LiveVerdict::NeverPublished,
+            _ if !owed.is_empty() && explanation.verdict != Verdict::Waiting => LiveVerdict::Missed,
             Some(Objection { rule, sentence }) if owed.is_empty() && !is_known => {
                 if explanation.verdict == Verdict::NotSeen {
                     explanation.filtered(rule, sentence);
                     explanation.headline = Verdict::Filtered.headline();
                 }
-                Finding::NotRelevant
+                LiveVerdict::NotRelevant
             }
-            _ => Finding::Accounted,
+            _ => LiveVerdict::Accounted,
         };
-        if finding == Finding::NeverPublished {
+        if finding == LiveVerdict::NeverPublished {
             check_spec(name, version)?;
         }
         explanation.tell_of(Live { finding, rev: outline.rev, owed });
-        if live.private_origin.is_some() && finding == Finding::NotRelevant {
+        if live.private_origin.is_some() && finding == LiveVerdict::NotRelevant {
             explanation.advice =
                 "No option follows a private name. Run `npmtail check` in its project.".into();
         }
@@ -158,22 +160,22 @@ impl LiveCheck<'_> {
 impl Explanation {
     fn tell_of(&mut self, live: Live) {
         self.story.push(match live.finding {
-            Finding::NeverPublished => {
+            LiveVerdict::NeverPublished => {
                 "The registry does not serve it: never published, or not shown yet.".into()
             }
-            Finding::Unpublished => "The registry says that it was unpublished.".into(),
-            Finding::NotRelevant => "npm has it, but a filter leaves it out.".into(),
-            Finding::Accounted => "npm has it, and it was not missed.".into(),
-            Finding::Missed => {
+            LiveVerdict::Unpublished => "The registry says that it was unpublished.".into(),
+            LiveVerdict::NotRelevant => "npm has it, but a filter leaves it out.".into(),
+            LiveVerdict::Accounted => "npm has it, and it was not missed.".into(),
+            LiveVerdict::Missed => {
                 format!("The registry serves what we have missed so far: {}.", live.owed.join(", "))
             }
         });
-        if live.finding == Finding::Missed {
+        if live.finding == LiveVerdict::Missed {
             self.advice = format!("Run: npmtail recheck {}", self.name);
-        } else if self.verdict == Verdict::NotSeen && live.finding == Finding::Unpublished {
+        } else if self.verdict == Verdict::NotSeen && live.finding == LiveVerdict::Unpublished {
             self.advice =
                 "Nothing to do: the registry no longer serves it, so it cannot be delivered.".into();
-        } else if self.verdict == Verdict::NotSeen && live.finding == Finding::NeverPublished {
+        } else if self.verdict == Verdict::NotSeen && live.finding == LiveVerdict::NeverPublished {
             self.advice =
                 "Check the spelling. npm shows a new version only after scanning it, which takes minutes."
                     .into();

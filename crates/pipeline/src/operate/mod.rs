@@ -12,7 +12,7 @@ mod status;
 
 pub use compared::Compared;
 pub use explain::{Explanation, Verdict};
-pub use live::{Finding, Live, LiveCheck};
+pub use live::{Live, LiveCheck, LiveVerdict};
 pub use status::Status;
 
 use crate::Deployment;
@@ -80,7 +80,7 @@ impl Deployment {
     ) -> Result<(), OperateError> {
         let explanation = self.explain_live(name, Some(version), live).await?;
         match explanation.live.map(|live| live.finding) {
-            Some(Finding::Unpublished) if explanation.verdict == Verdict::Delivered => {
+            Some(LiveVerdict::Unpublished) if explanation.verdict == Verdict::Delivered => {
                 Err(OperateError::NotServed(format!("{name}@{version}")))
             }
             _ => Ok(()),

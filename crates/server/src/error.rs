@@ -17,7 +17,7 @@ pub(crate) fn json(value: &impl Serialize) -> Response {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Refusal {
+pub(crate) struct ApiError {
     #[serde(skip)]
     status: StatusCode,
     error: String,
@@ -27,7 +27,7 @@ pub(crate) struct Refusal {
     resume: Option<u64>,
 }
 
-impl Refusal {
+impl ApiError {
     pub fn new(status: StatusCode, error: impl Into<String>) -> Self {
         Self { status, error: error.into(), held: None, resume: None }
     }
@@ -41,7 +41,7 @@ impl Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let mut response = (self.status, json(&self)).into_response();
         response.headers_mut().extend(match self.status {
@@ -54,14 +54,14 @@ impl IntoResponse for Refusal {
 }
 
 /// The error's text can name our files, so it goes to our own log and not to the client.
-impl From<PortError> for Refusal {
+impl From<PortError> for ApiError {
     fn from(error: PortError) -> Self {
         tracing::warn!("cannot answer a request: {error}");
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "cannot read the state; the follower's stderr says why")
     }
 }
 
-impl From<LogError> for Refusal {
+impl From<LogError> for ApiError {
     fn from(error: LogError) -> Self {
         match error {
             LogError::Gone { message, held, resume } => {
@@ -72,7 +72,7 @@ impl From<LogError> for Refusal {
     }
 }
 
-impl From<OperateError> for Refusal {
+impl From<OperateError> for ApiError {
     fn from(error: OperateError) -> Self {
         match error {
             OperateError::Port(error) => error.into(),
