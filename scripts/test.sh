@@ -76,7 +76,8 @@ step "Installed from git, outside the checkout"
 installed=$(mktemp -d)
 trap 'rm -rf "$installed"' EXIT
 target=${CARGO_TARGET_DIR:-$PWD/target} checkout=$PWD
-(cd "$installed" && cargo install --locked --debug --git "file://$checkout" npmtail --root . --target-dir "$target/install")
+# Sharing the target folder saves building most dependencies again.
+(cd "$installed" && cargo install --locked --debug --git "file://$checkout" npmtail --root . --target-dir "$target")
 scripts/check-installed.sh "$installed/bin/npmtail"
 
 step "All passed"
