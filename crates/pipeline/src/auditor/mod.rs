@@ -28,7 +28,8 @@ use npmtail_model::time::{DAY, HOUR};
 use npmtail_ports::deadline::Deadline;
 use npmtail_ports::documents::{Loaded, decode};
 use npmtail_ports::{
-    Clock, Feed, MAX_PAGE, Metric, Metrics, NpmError, PolicySource, PortError, PortResult, Records, Stored,
+    Clock, Feed, Lane, MAX_PAGE, Metric, Metrics, NpmError, PolicySource, PortError, PortResult, Records,
+    Stored,
 };
 use retry::Which;
 use walk::{Purpose, Walk};
@@ -157,6 +158,7 @@ impl Auditor {
     }
 
     /// Carries on with the daily audit if it is due, then with the gaps, and then with the baselines.
+    /// Meanwhile it queues the posts that are due again.
     /// It is cheap when there is nothing to do.
     pub async fn run_due(&self, deadline: &Deadline) -> Result<AuditReport, AuditError> {
         let rate = crate::governor::pace(&*self.ports.records).await.background_rate(self.settings.rate);
@@ -166,14 +168,35 @@ impl Auditor {
             walk => walk?,
         };
         self.ports.metrics.count(Metric::AuditDifferences, 0);
-        walk.report.finished = self.daily(&mut walk).await? && self.gaps(&mut walk).await?;
+        let follower = walk.follower.clone();
+        let passes =
+            async { Ok::<_, AuditError>(self.daily(&mut walk).await? && self.gaps(&mut walk).await?) };
+        // A slow receiver must not hold up the search for lost versions, nor a long pass the posts.
+        let (passes_finished, posts) = futures::join!(passes, self.retry_due_posts(follower, rate, deadline));
+        let passes_finished = passes_finished?;
+        let posts = posts?;
+        walk.report.retries += posts.retries;
+        walk.report.finished = passes_finished && posts.finished;
         let AuditReport { differences, retries, .. } = walk.report;
         if differences + retries > 0 {
             tracing::info!(differences, retries, "the audit queued what was missing");
         }
-        if self.sets_baselines && walk.report.finished {
+        if self.sets_baselines && passes_finished {
             baselines::carry_on(self, &walk.follower, rate, deadline).await?;
         }
+        Ok(walk.report)
+    }
+
+    /// Without a queue of posts, the sender keeps its own schedule.
+    async fn retry_due_posts(
+        &self,
+        follower: FeedCursor,
+        rate: f64,
+        deadline: &Deadline,
+    ) -> PortResult<AuditReport> {
+        let mut walk = Walk::new(self, follower, Some(rate), deadline, &|_| {});
+        let has_queue = self.ports.queues.get(Lane::Posts).is_some();
+        walk.report.finished = !has_queue || walk.retrier().retry(Which::DuePosts).await?;
         Ok(walk.report)
     }
 
@@ -197,7 +220,7 @@ impl Auditor {
         let now = self.ports.clock.now();
         let last = task.value.started.unwrap_or(walk.follower.created);
         if task.value.cursor.is_none() && (now.since(last) >= DAY || last > now + HOUR) {
-            if !walk.retrier().retry(Which::Due).await? {
+            if !walk.retrier().retry(Which::DueFromNpm).await? {
                 return Ok(false);
             }
             // Newer entries may be on their way through the queue, and the sweeps still cover them.

@@ -13,8 +13,21 @@ use npmtail_ports::{Lane, Metric, PortResult};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Which {
-    Due,
+    /// The packages and the events of the outbox that are due.
+    DueFromNpm,
+    DuePosts,
     All,
+}
+
+impl Which {
+    fn covers(self, key: &str) -> bool {
+        let waits_for_npm = key.starts_with(record::KEY_PREFIX) || key.starts_with(outbox::KEY_PREFIX);
+        match self {
+            Self::DueFromNpm => waits_for_npm,
+            Self::DuePosts => !waits_for_npm,
+            Self::All => true,
+        }
+    }
 }
 
 pub(super) struct Retrier<'a, 's> {
@@ -28,12 +41,14 @@ impl Retrier<'_, '_> {
     /// Returns false if it had to stop first, as does each of the methods below.
     pub async fn retry(&mut self, which: Which) -> PortResult<bool> {
         let records = &self.ports.records;
-        for keys in records.flagged().await?.chunks(100) {
+        let mut flagged = records.flagged().await?;
+        flagged.retain(|key| which.covers(key));
+        for keys in flagged.chunks(100) {
             let now = self.ports.clock.now();
             for (key, stored) in keys.iter().zip(records.get_many(keys).await?) {
                 // Most are not due, and this read is the cheap one.
                 let retries = super::give_up_in(key, stored.as_ref()).map(|(_, retries)| retries);
-                if which == Which::Due && retries.is_some_and(|retries| !retries.is_due(now)) {
+                if which != Which::All && retries.is_some_and(|retries| !retries.is_due(now)) {
                     continue;
                 }
                 let can_go_on = if key.starts_with(record::KEY_PREFIX) {

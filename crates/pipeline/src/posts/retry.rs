@@ -6,7 +6,7 @@ use npmtail_ports::Outgoing;
 
 use super::PostMessage;
 
-/// A little under a day, so that the next daily audit finds it due.
+/// A receiver that has failed for a day is not asked again for about as long.
 pub(super) const SHORTEST_WAIT_FOR_AUDIT: std::time::Duration = DAY.saturating_sub(HOUR);
 const LONGEST_WAIT_FOR_AUDIT: std::time::Duration = DAY.saturating_mul(64);
 

@@ -88,6 +88,21 @@ async fn a_give_up_is_retried_after_1_2_and_4_days_outside_the_alarm() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn posts_that_wait_for_room_in_their_queue_do_not_hold_up_the_daily_audit() {
+    let mut rig = Rig { posts: true, ..Rig::started().await };
+    rig.config.auditor.most_backlog = 1;
+    rig.webhook.set_down(true);
+    rig.publish_many("unposted", 5);
+    rig.pass_a_hidden_entry().await;
+    rig.follow(DAY * 3).await;
+    rig.npm.show_entry("late");
+
+    // No sender runs, so the queue of posts stays full.
+    let report = rig.auditor().run_due(&rig.within(HOUR)).await.unwrap();
+    assert_eq!((report.differences, report.retries, report.finished), (1, 2, false));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_audit_queues_only_differences_and_give_ups_and_fetches_nothing() {
     let rig = Rig::started().await;
     rig.npm.announce("given-up", "1-a");
