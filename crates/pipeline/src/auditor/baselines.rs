@@ -13,7 +13,7 @@ use npmtail_ports::documents::{Document, Loaded, decode};
 use npmtail_ports::{Entry, Outgoing, PortResult};
 use serde::{Deserialize, Serialize};
 
-use super::paging::Sequel;
+use super::paging::MoreEntries;
 use super::sender::PacedSender;
 use super::{AuditError, Auditor};
 use crate::follower::FeedCursor;
@@ -71,12 +71,9 @@ pub(super) async fn carry_on(
         if room == 0 || usage.pauses_backfills() {
             return Ok(());
         }
-        let reading = auditor.page_after(place.next, Sequel::after(place.next, follower));
+        let reading = auditor.page_after(place.next, MoreEntries::after(place.next, follower));
         let Some(read) = deadline.within(reading).await else { return Ok(()) };
-        let Some((mut page, end)) = read? else {
-            place.finished = true;
-            return Ok(stored.update(|stored| stored.clone_from(&place)).await?);
-        };
+        let (mut page, end) = read?;
         page.entries.sort_by_key(|entry| entry.seq);
         let mut lacking = without_baseline(auditor, follower, &page.entries).await?;
         let is_whole_page = lacking.len() as u64 <= room;
@@ -92,8 +89,8 @@ pub(super) async fn carry_on(
             stored.update(|stored| stored.clone_from(&place)).await?;
         }
         if is_whole_page {
-            place.next = end;
-            place.finished = end >= follower.position;
+            place.next = end.unwrap_or(place.next);
+            place.finished = end.is_none_or(|end| end >= follower.position);
             stored.update(|stored| stored.clone_from(&place)).await?;
         }
     }

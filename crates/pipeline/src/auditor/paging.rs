@@ -10,16 +10,16 @@ use crate::follower::{FeedCursor, read_page};
 /// Empty pages that must agree, where nothing else shows whether the feed goes on.
 const READINGS: usize = 3;
 
-/// What the follower has seen of the entries after some `seq`.
+/// Whether the feed has entries after some `seq`, as far as the follower knows.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sequel {
+pub(super) enum MoreEntries {
     Certain,
     /// The follower has read nothing since it started or went back, so its position may lie past the last entry.
     Likely,
     Unknown,
 }
 
-impl Sequel {
+impl MoreEntries {
     pub fn after(seq: u64, follower: &FeedCursor) -> Self {
         if seq >= follower.position {
             Self::Unknown
@@ -32,24 +32,25 @@ impl Sequel {
 }
 
 impl Auditor {
-    /// The page after `since` with its highest `seq`, or `None` at the end of the feed.
+    /// The page after `since` with its highest `seq`, which is `None` at the end of the feed. Even that last page
+    /// may have rows without a `seq`.
     pub(super) async fn page_after(
         &self,
         since: u64,
-        sequel: Sequel,
-    ) -> Result<Option<(Page, u64)>, NpmError> {
-        let readings = if sequel == Sequel::Likely { READINGS } else { 1 };
-        for _ in 0..readings {
+        more: MoreEntries,
+    ) -> Result<(Page, Option<u64>), NpmError> {
+        let mut readings = 0;
+        loop {
             let (page, end) = read_page(&*self.ports.feed, since, self.settings.page_size, |_| false).await?;
-            if let Some(end) = end {
-                return Ok(Some((page, end)));
+            readings += 1;
+            match (end, more) {
+                (None, MoreEntries::Certain) => {
+                    let problem = format!("the feed shows nothing after {since}, but has gone further");
+                    return Err(NpmError::Unreachable(problem));
+                }
+                (None, MoreEntries::Likely) if readings < READINGS => {}
+                _ => return Ok((page, end)),
             }
         }
-        if sequel == Sequel::Certain {
-            return Err(NpmError::Unreachable(format!(
-                "the feed shows nothing after {since}, but has gone further"
-            )));
-        }
-        Ok(None)
     }
 }

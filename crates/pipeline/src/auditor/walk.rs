@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::compare::Comparer;
 use super::cursor::{Cursor, Progress, Task};
-use super::paging::Sequel;
+use super::paging::MoreEntries;
 use super::retry::Retrier;
 use super::sender::PacedSender;
 use super::settled::stretch_of;
@@ -109,10 +109,10 @@ impl<'a> Walk<'a> {
         self.report.until = progress.cursor.until.unwrap_or(self.follower.head);
         while progress.cursor.next < until {
             let since = progress.cursor.next;
-            let reading = self.auditor.page_after(since, self.sequel_after(since));
+            let reading = self.auditor.page_after(since, self.more_entries_after(since));
             let Some(read) = self.deadline.within(reading).await else { return Ok(false) };
             self.report.pages += 1;
-            let Some((page, end)) = read? else { return Ok(true) };
+            let (page, end) = read?;
             let entries = self.entries_between(page, since, until);
             for batch in self.batches(&entries) {
                 if !self.queue_differences(batch, progress).await? {
@@ -124,6 +124,7 @@ impl<'a> Walk<'a> {
                     return Ok(true);
                 }
             }
+            let Some(end) = end else { return Ok(true) };
             self.advance(progress, end).await?;
         }
         Ok(true)
@@ -148,11 +149,11 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn sequel_after(&self, seq: u64) -> Sequel {
+    fn more_entries_after(&self, seq: u64) -> MoreEntries {
         match self.purpose {
             // The follower leaves a gap only for entries that lie beyond it.
-            Purpose::Gap => Sequel::Certain,
-            Purpose::Daily | Purpose::Asked => Sequel::after(seq, &self.follower),
+            Purpose::Gap => MoreEntries::Certain,
+            Purpose::Daily | Purpose::Asked => MoreEntries::after(seq, &self.follower),
         }
     }
 

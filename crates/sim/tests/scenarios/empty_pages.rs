@@ -48,3 +48,14 @@ async fn the_reading_of_baselines_is_not_ended_by_empty_pages() {
     rig.follow_and_audit(HOUR * 2).await;
     assert_eq!(rig.npm.fetches("quiet"), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_last_page_whose_rows_have_no_seq_is_still_compared() {
+    let rig = Rig::new();
+    rig.npm.publish("old", "1.0.0");
+    rig.poll().await;
+    rig.quirks().loses_seqs = true;
+    let backfill = Backfill { since: 0, floor: Floor::All, rate: None };
+    let report = rig.auditor().backfill(backfill, &rig.within(HOUR), &|_| {}).await.unwrap();
+    assert_eq!((report.differences, rig.metrics.total(Metric::UnreadableEntries)), (1, 1));
+}

@@ -24,6 +24,8 @@ pub struct Quirks {
     /// After `true_pages` more pages, this many come from a server that is behind, and are empty.
     pub empty_pages: usize,
     pub true_pages: usize,
+    /// No row of the feed has a usable `seq`.
+    pub loses_seqs: bool,
     pub page_delay: Duration,
     /// The `since` of each page that was asked for.
     pub pages: Vec<u64>,
@@ -74,7 +76,11 @@ impl Feed for Spy {
             (quirks.page_delay, quirks.feed_repeats)
         };
         self.clock.sleep(delay).await;
-        self.npm.changes(if repeats { 0 } else { since }, limit).await
+        let mut page = self.npm.changes(if repeats { 0 } else { since }, limit).await?;
+        if locked(&self.quirks).loses_seqs {
+            page.unnumbered.extend(page.entries.drain(..).map(|entry| Entry { seq: since, ..entry }));
+        }
+        Ok(page)
     }
 }
 
